@@ -16,7 +16,7 @@ from hepad.review.spectra import fit_cut_spectrum, fit_uncut_spectrum
 from hepad.search.event_list import compute_selection_mask
 from hepad.search.selections import ScoreSelection
 from hepad.search.settings import SearchSettings
-from hepad.stats.likelihood import BackgroundModel, estimate_limit
+from hepad.stats.likelihood import BinnedLikelihood, estimate_limit
 
 INCLUSIVE = "inclusive"
 
@@ -28,7 +28,7 @@ class Candidate:
     method: str
     channel: Channel
     description: str
-    background: BackgroundModel
+    background: BinnedLikelihood
     background_name: str
     compute_mask: Callable[[Channel], Array] | None = None  # None for the whole channel
     has_overflow: bool = False  # the last bin also takes every higher mass
@@ -72,7 +72,7 @@ def make_inclusive_candidate(channel: Channel, sample: SignalSample, settings: S
         raise Unsupported(f"none of its events passes the preselection of the {channel.name} channel")
     spectrum = fit_uncut_spectrum(channel, settings, *locate_peak(signal.mass, weights))
     return Candidate(
-        INCLUSIVE, channel, "no cut", BackgroundModel.from_spectrum(spectrum), spectrum.background
+        INCLUSIVE, channel, "no cut", BinnedLikelihood.from_spectrum(spectrum), spectrum.background
     )
 
 
@@ -96,7 +96,7 @@ def list_score_candidates(hunted: HuntedEvents) -> Iterator[Candidate]:
                         result.method,
                         channel,
                         test.selection,
-                        BackgroundModel.from_spectrum(spectrum),
+                        BinnedLikelihood.from_spectrum(spectrum),
                         spectrum.background,
                         partial(test.definition.compute_mask, context=context),
                         leakage=spectrum.expected / np.maximum(spectrum.trials, 1),

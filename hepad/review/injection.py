@@ -16,7 +16,7 @@ from hepad.search.ranking import draw_tie_breakers, get_scan_model
 from hepad.search.selections import SelectionContext
 from hepad.search.settings import HuntSettings
 from hepad.stats.glm import orthonormalise_basis
-from hepad.stats.likelihood import BackgroundModel, fit_model
+from hepad.stats.likelihood import BinnedLikelihood, fit_model
 from hepad.stats.spectrum import compute_polynomials
 
 _SHAPE_TERMS = 4  # as many as the smooth model's tilt has
@@ -46,13 +46,13 @@ def make_scan_candidate(
 
 def _make_background(
     binned: BinnedEvents, observed: Array, shape: Array, shape_error: float
-) -> BackgroundModel:
+) -> BinnedLikelihood:
     """Return `shape` with a free normalisation, and polynomial changes whose RMS is `shape_error`."""
     expected = np.maximum(shape.astype(float), 1e-9) * binned.grid.is_open
     polynomials = compute_polynomials(binned.edges, 1 + _SHAPE_TERMS)
     changes = shape_error * orthonormalise_basis(polynomials, expected / expected.sum())[0][1:]
     constrained = changes.clip(-_MAX_SHAPE_SHIFT, _MAX_SHAPE_SHIFT)
-    return BackgroundModel(binned.edges, observed, expected, polynomials[:1], constrained)
+    return BinnedLikelihood(binned.edges, observed, expected, polynomials[:1], constrained)
 
 
 def _inject_signal(

@@ -25,7 +25,7 @@ from hepad.review.spectra import check_fit
 from hepad.search.hunt import Hunt
 from hepad.search.ranking import get_scan_model
 from hepad.stats.checks import Check
-from hepad.stats.likelihood import BackgroundModel, SignalModel
+from hepad.stats.likelihood import BinnedLikelihood, SignalModel
 from hepad.stats.limits import UpperLimit, compute_limit
 from hepad.stats.workspace import Workspace, build_workspace
 
@@ -43,7 +43,7 @@ class SignalLimit:
     channel: str
     selection: str  # in words
     efficiency: float  # the fraction of the input that is selected, within the fitted bins
-    background: BackgroundModel
+    background: BinnedLikelihood
     background_name: str
     signal: SignalModel
     check: Check

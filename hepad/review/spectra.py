@@ -11,7 +11,7 @@ from hepad.search.binning import MIN_EVENTS, find_open_bins
 from hepad.search.inclusive import fit_inclusive_spectrum
 from hepad.search.settings import SearchSettings
 from hepad.stats.checks import MAX_GOODNESS_OF_FIT, Check, compute_pulls, convert_chi2_to_z
-from hepad.stats.likelihood import BackgroundModel, fit_model
+from hepad.stats.likelihood import BinnedLikelihood, fit_model
 from hepad.stats.spectrum import Spectrum, fit_flat_cut, fit_polynomial
 
 GOODNESS_OF_FIT = "goodness of fit with a free signal"
@@ -38,7 +38,7 @@ def fit_uncut_spectrum(channel: Channel, settings: SearchSettings, mass: float, 
                 -0.5 * (np.log(spectrum.edges[1:] * spectrum.edges[:-1] / mass**2) / 2 / width) ** 2
             )
             is_covered = spectrum.edges[0] <= low and high <= spectrum.edges[-1]
-            if is_covered and check_fit(BackgroundModel.from_spectrum(spectrum), peak).passed:
+            if is_covered and check_fit(BinnedLikelihood.from_spectrum(spectrum), peak).passed:
                 return spectrum
     turn_on = float(np.quantile(channel.mass, variable.turn_on_fraction))
     lowest, highest = settings.range or (turn_on, max(channel.mass.max(), high))
@@ -63,7 +63,7 @@ def exclude_masks(spectrum: Spectrum, channel: Channel) -> Spectrum:
     return spectrum.exclude_bins(~find_open_bins(spectrum.edges, channel.variable.masks))
 
 
-def check_fit(model: BackgroundModel, signal: Array) -> Check:
+def check_fit(model: BinnedLikelihood, signal: Array) -> Check:
     """Return the significance of the chi-square of `model` plus a fitted multiple of `signal`."""
     fit = fit_model(model, signal) if signal[model.included].any() else fit_model(model)
     mean = fit.background + fit.events * signal

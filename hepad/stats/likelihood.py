@@ -19,7 +19,7 @@ _MAX_POISSON_EFFICIENCY = (
 
 
 @dataclass(frozen=True)
-class BackgroundModel:
+class BinnedLikelihood:
     """Counts in mass bins, and a background whose logarithm is linear in its parameters."""
 
     edges: Array
@@ -29,7 +29,7 @@ class BackgroundModel:
     constrained: Array  # (parameter, bin): the shifts at one standard deviation of a Gaussian constraint
 
     @classmethod
-    def from_spectrum(cls, spectrum: Spectrum) -> BackgroundModel:
+    def from_spectrum(cls, spectrum: Spectrum) -> BinnedLikelihood:
         """Return the Poisson form of `spectrum`, with the parameters that its fit chose.
 
         Where the other outcomes of a binomial count are few, as in a reference sample, they fix each bin's
@@ -76,7 +76,7 @@ class Fit(NamedTuple):
     deviance: float
 
 
-def fit_model(model: BackgroundModel, signal: Array | None = None, is_fitted: Array | None = None) -> Fit:
+def fit_model(model: BinnedLikelihood, signal: Array | None = None, is_fitted: Array | None = None) -> Fit:
     """Fit `model`, plus a multiple of the counts `signal` if given, to the bins where `is_fitted` holds."""
     weights = model.included * (1.0 if is_fitted is None else is_fitted)
     directions, precision = _list_directions(model)
@@ -104,7 +104,7 @@ def fit_model(model: BackgroundModel, signal: Array | None = None, is_fitted: Ar
     return Fit(float(best.x[0] * unit), background, centre, float(best.fun))
 
 
-def estimate_error(model: BackgroundModel, signal: Array, events: float = 0.0) -> float:
+def estimate_error(model: BinnedLikelihood, signal: Array, events: float = 0.0) -> float:
     """Return the error of the fitted multiple of `signal`, if the data held `events` times that."""
     directions, precision = _list_directions(model)
     scale = model.included / np.sqrt(model.expected + events * signal + 1e-300)
@@ -114,7 +114,7 @@ def estimate_error(model: BackgroundModel, signal: Array, events: float = 0.0) -
     return float(1 / np.linalg.norm(residual))
 
 
-def estimate_limit(model: BackgroundModel, signal: Array) -> float:
+def estimate_limit(model: BinnedLikelihood, signal: Array) -> float:
     """Return roughly the median limit on the multiple of `signal`, without reading the observed counts."""
     events = lowest = MIN_LIMIT / signal[model.included].sum()
     for _ in range(4):
@@ -136,7 +136,7 @@ def find_signal_window(signal: Array, background: Array) -> slice:
     return slice(int(low[best]), int(high[best]))
 
 
-def predict_window(model: BackgroundModel, window: slice) -> tuple[float, float]:
+def predict_window(model: BinnedLikelihood, window: slice) -> tuple[float, float]:
     """Return the background that the other bins predict in `window`, and the error of its logarithm."""
     is_sideband = np.ones(len(model.expected), bool)
     is_sideband[window] = False
@@ -148,13 +148,13 @@ def predict_window(model: BackgroundModel, window: slice) -> tuple[float, float]
     return total, float(np.sqrt(gradient @ np.linalg.solve(information, gradient)))
 
 
-def compute_expected_significance(model: BackgroundModel, signal: Array, events: float) -> float:
+def compute_expected_significance(model: BinnedLikelihood, signal: Array, events: float) -> float:
     """Return the median local significance of `events` times `signal` (Asimov data, arXiv:1007.1727)."""
     asimov = replace(model, observed=model.expected + events * signal)
     return float(np.sqrt(max(fit_model(asimov).deviance, 0)))
 
 
-def _list_directions(model: BackgroundModel) -> tuple[Array, Array]:
+def _list_directions(model: BinnedLikelihood) -> tuple[Array, Array]:
     """Return the shifts of all parameters, the free ones orthonormal, and their constraints' precision."""
     free = orthonormalise_basis(np.ascontiguousarray(model.free, float), model.expected)[0]
     precision = np.r_[np.full(len(free), _FREE_PRECISION), np.ones(len(model.constrained))]

@@ -16,7 +16,7 @@ from hepad.core.errors import Unsupported
 from hepad.core.types import Array
 from hepad.stats.likelihood import (
     MIN_LIMIT,
-    BackgroundModel,
+    BinnedLikelihood,
     SignalModel,
     find_signal_window,
     fit_model,
@@ -58,12 +58,12 @@ class UpperLimit:
 def compute_upper_limit(spectrum: Spectrum, mass: float, resolution: float) -> Limit:
     """Return the limit on a Gaussian peak at `mass`, whose sigma over mass is `resolution`."""
     signal = SignalModel(np.diff(special.ndtr((spectrum.edges / mass - 1) / resolution)))
-    limit = compute_limit(BackgroundModel.from_spectrum(spectrum), signal)
+    limit = compute_limit(BinnedLikelihood.from_spectrum(spectrum), signal)
     assert limit.observed is not None
     return Limit(float(mass), limit.observed, limit.expected)
 
 
-def compute_limit(background: BackgroundModel, signal: SignalModel, *, blind: bool = False) -> UpperLimit:
+def compute_limit(background: BinnedLikelihood, signal: SignalModel, *, blind: bool = False) -> UpperLimit:
     """Return the limit on the events of `signal`; with `blind`, only the expected one.
 
     No limit corresponds to fewer than `MIN_LIMIT` events in the spectrum.
@@ -176,7 +176,7 @@ def _compute_asymptotic_limit(workspace: Workspace, blind: bool) -> UpperLimit:
 
 
 def _compute_counting_limit(
-    background: BackgroundModel, signal: SignalModel, window: slice, blind: bool
+    background: BinnedLikelihood, signal: SignalModel, window: slice, blind: bool
 ) -> UpperLimit:
     """Poisson CLs in `window`, averaged over the log-normal errors of the signal and the background."""
     expected, log_error = predict_window(background, window)

@@ -10,7 +10,7 @@ from hepad.core.types import Array
 from hepad.stats.bumphunter import Bump
 from hepad.stats.glm import orthonormalise_basis
 from hepad.stats.hypotheses import Hypotheses
-from hepad.stats.likelihood import BackgroundModel, SignalModel, estimate_error, estimate_limit, fit_model
+from hepad.stats.likelihood import BinnedLikelihood, SignalModel, estimate_error, estimate_limit, fit_model
 from hepad.stats.sidebands import fit_around_window
 from hepad.stats.spectrum import Spectrum, select_bins
 
@@ -29,7 +29,7 @@ class Workspace(NamedTuple):
     unit_events: float
 
 
-def build_workspace(background: BackgroundModel, signal: SignalModel, name: str) -> Workspace:
+def build_workspace(background: BinnedLikelihood, signal: SignalModel, name: str) -> Workspace:
     """Return the workspace of the included bins. A strength of 1 is near the expected limit.
 
     The measurement's name is `name`, followed by the number of events at that strength.
@@ -109,26 +109,26 @@ def build_bump_workspace(spectrum: Spectrum, bump: Bump, name: str) -> Workspace
         if peak := Hypotheses(spectrum, 1, 2 * int(profile.sum())).find_peak((low, high + 1)):
             spectrum = spectrum if is_local else spectrum.limit_terms(peak.terms + 1)
             profile = np.diff(special.ndtr((np.arange(len(spectrum.edges)) - peak.centre) / peak.width))
-    background = BackgroundModel.from_spectrum(spectrum)
+    background = BinnedLikelihood.from_spectrum(spectrum)
     counts = background.expected * profile / (background.expected @ profile)
     if is_local:
         background = _recover_order(spectrum, counts, bump.local.z)
     return build_workspace(background, SignalModel(counts), name)
 
 
-def _recover_order(spectrum: Spectrum, signal: Array, significance: float) -> BackgroundModel:
+def _recover_order(spectrum: Spectrum, signal: Array, significance: float) -> BinnedLikelihood:
     """Return the order of `spectrum` at which `signal` has the nearest `significance`.
 
     The local model chooses the order of each window's test, and a result does not store it.
     """
 
-    def compute_distance(model: BackgroundModel) -> float:
+    def compute_distance(model: BinnedLikelihood) -> float:
         gain = fit_model(model).deviance - fit_model(model, signal).deviance
         return abs(max(gain, 0) ** 0.5 - significance)
 
     orders = range(spectrum.min_terms, len(spectrum.basis) + 1)
     spectra = (replace(spectrum.limit_terms(terms), min_terms=terms) for terms in orders)
-    return min(map(BackgroundModel.from_spectrum, spectra), key=compute_distance)
+    return min(map(BinnedLikelihood.from_spectrum, spectra), key=compute_distance)
 
 
 def _make_signal_sample(signal: SignalModel, included: Array) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 from hepad.stats.bumphunter import find_bump
-from hepad.stats.likelihood import BackgroundModel, SignalModel, compute_expected_significance
+from hepad.stats.likelihood import BinnedLikelihood, SignalModel, compute_expected_significance
 from hepad.stats.limits import compute_limit
 from hepad.stats.settings import BumpSettings
 from hepad.stats.spectrum import fit_dijet_function, fit_fixed_shape, fit_flat_cut, reference_sample
@@ -27,11 +27,11 @@ def make_signal(mass, tagging=0.15):
 
 def make_background(scale, signal_events=0):
     observed = np.random.default_rng(0).poisson(scale * FALLING + signal_events * make_peak(3800))
-    return BackgroundModel.from_spectrum(fit_fixed_shape(EDGES, observed, FALLING, "test"))
+    return BinnedLikelihood.from_spectrum(fit_fixed_shape(EDGES, observed, FALLING, "test"))
 
 
 def make_known_background(observed, expected):
-    return BackgroundModel(EDGES, observed, expected, np.zeros((0, 24)), np.zeros((0, 24)))
+    return BinnedLikelihood(EDGES, observed, expected, np.zeros((0, 24)), np.zeros((0, 24)))
 
 
 @pytest.mark.parametrize(("scale", "signal_events"), [(40, 0), (5000, 0), (40, 2000)])
