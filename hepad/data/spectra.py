@@ -10,19 +10,32 @@ import numpy as np
 
 from hepad.core.errors import InputError
 from hepad.core.types import Array
-from hepad.data import hepdata
+from hepad.data.hepdata.columns import select_columns
+from hepad.data.hepdata.csv_layout import is_hepdata_csv, read_csv_variables
+from hepad.data.hepdata.variables import DependentVariable
+from hepad.data.hepdata.yaml_layout import read_yaml_variables
 from hepad.data.location import SourceLocation, format_names, report_read_errors
 from hepad.data.text_numbers import parse_columns
-from hepad.data.text_table import find_text_table
+from hepad.data.text_table import TextTable, find_text_table
 
 logger = logging.getLogger(__name__)
 
 MAX_BINS = 2000
 MAX_COUNT = 10**9  # in one bin
 
-_REQUIRED_COLUMNS = ("low", "high", "observed")
-_COLUMNS = (*_REQUIRED_COLUMNS, "expected")
-_EXPECTED_HEADER = "a spectrum needs low, high and observed, or HEPData's LOW and HIGH bin edges"
+# The column names of each quantity of a text table, in lower case.
+_COLUMN_NAMES = {
+    "low": ("low",),
+    "high": ("high",),
+    "centre": ("centre", "center", "bin_centre", "bin_center", "mass", "m", "mjj"),
+    "observed": ("observed", "counts", "count", "events", "entries"),
+    "expected": ("expected",),
+}
+_EXPECTED_HEADER = (
+    "a spectrum needs low, high and observed, equally spaced bin centres as mass and observed, "
+    "or HEPData's LOW and HIGH bin edges"
+)
+_CENTRE_ROUNDING = 0.02  # relative to the bin width
 _SOURCE_WITH_NAMES = re.compile(r"(?P<path>.*\.(root|ya?ml|[ct]sv|txt)):(?P<names>.*)", re.IGNORECASE)
 
 
@@ -47,10 +60,10 @@ def read_spectrum(source: str | Path) -> SpectrumFile:
             return _read_histograms(path, names)
     if path.suffix.lower() in (".yaml", ".yml"):
         with report_read_errors(path, "HEPData YAML"):
-            return _convert_hepdata(path, hepdata.read_yaml_variables(path), names)
+            return _convert_hepdata(path, read_yaml_variables(path), names)
     with report_read_errors(path, "CSV"):
-        if hepdata.is_hepdata_csv(path):
-            return _convert_hepdata(path, hepdata.read_csv_variables(path), names)
+        if is_hepdata_csv(path):
+            return _convert_hepdata(path, read_csv_variables(path), names)
         if names:
             raise InputError(f"{path}: not a HEPData table, so :{','.join(names)} selects nothing; remove it")
         return _read_csv(path)
@@ -64,24 +77,57 @@ def _parse_source(source: str | Path) -> tuple[Path, list[str]]:
 
 
 def _read_csv(path: Path) -> SpectrumFile:
-    table = find_text_table(path, lambda name: name.lower() in _COLUMNS)
+    table = find_text_table(path, lambda name: any(name.lower() in names for names in _COLUMN_NAMES.values()))
     table = replace(table, names=[name.lower() for name in table.names])
-    for name in _REQUIRED_COLUMNS:
-        if name not in table.names:
-            raise InputError(
-                f"{path}: no column {name}; found {format_names(table.names)}; {_EXPECTED_HEADER}"
-            )
+    has_edges = "low" in table.names or "high" in table.names
+    quantities = ["low", "high", "observed"] if has_edges else ["centre", "observed"]
+    quantities += ["expected"] if "expected" in table.names else []
+    indices = {quantity: _find_quantity(table, quantity) for quantity in quantities}
     rows, location = table.read_first_rows(MAX_BINS + 1)
     _require_bin_count(path, len(rows))
-    cells = list(zip(*rows, strict=True))
-    columns = {name: cells[table.get_column_index(name)] for name in _COLUMNS if name in table.names}
-    return _validate_spectrum(location, *parse_columns(columns, table.delimiter, location))
+    columns = {quantity: [row[index] for row in rows] for quantity, index in indices.items()}
+    values = parse_columns(columns, table.delimiter, location)
+    if has_edges:
+        return _validate_spectrum(location, *values)
+    edges = _compute_edges(location, values[0])
+    return _validate_spectrum(location, edges[:-1], edges[1:], *values[1:])
 
 
-def _convert_hepdata(
-    path: Path, variables: list[hepdata.DependentVariable], selectors: list[str]
-) -> SpectrumFile:
-    data, *backgrounds = hepdata.select_columns(path, variables, selectors)
+def _find_quantity(table: TextTable, quantity: str) -> int:
+    """Return the index of the column of `table` that is named `quantity`, or else has a synonym of it."""
+    names = (
+        [quantity]
+        if quantity in table.names
+        else [name for name in _COLUMN_NAMES[quantity] if name in table.names]
+    )
+    if not names:
+        cause = f"no column {'low' if quantity == 'centre' else quantity}; found {format_names(table.names)}"
+        raise InputError(f"{table.path}: {cause}; {_EXPECTED_HEADER}")
+    if len(names) > 1:
+        raise InputError(
+            f"{table.path}: {quantity} could be any of {format_names(names)}; rename one to {quantity}"
+        )
+    return table.get_column_index(names[0])
+
+
+def _compute_edges(location: SourceLocation, centres: Array) -> Array:
+    """Return the edges of the bins with these `centres`, which determine them only if equally spaced."""
+    if len(centres) < 2:
+        raise InputError(f"{location.path}: one bin centre gives no width; {_EXPECTED_HEADER}")
+    steps = np.diff(centres)
+    location.require(
+        np.append(True, steps > 0), "the bin centre", centres, "but must be above the previous one"
+    )
+    is_regular = np.append(True, np.isclose(steps, np.median(steps), rtol=_CENTRE_ROUNDING, atol=0))
+    location.require(
+        is_regular, "the bin centre", centres, "so the bins are unequal; give low and high edges"
+    )
+    half_width = steps.mean() / 2
+    return np.linspace(centres[0] - half_width, centres[-1] + half_width, len(centres) + 1)
+
+
+def _convert_hepdata(path: Path, variables: list[DependentVariable], selectors: list[str]) -> SpectrumFile:
+    data, *backgrounds = select_columns(path, variables, selectors)
     _require_bin_count(path, len(data.values))
     spectrum = _validate_spectrum(data.location, data.low, data.high, data.values)
     if not backgrounds:

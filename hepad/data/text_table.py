@@ -15,8 +15,9 @@ from hepad.data.text_lines import TextBlock, read_lines, read_text_blocks
 from hepad.data.text_numbers import is_number
 
 MAX_HEADER_LINE = 100
+DELIMITERS = ",;\t| "
 
-_DELIMITERS = ",;\t| "
+_PADDING = ' \t"'
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,7 @@ class TextTable:
 
     def read_rows(self) -> Iterator[TextBlock]:
         """Yield blocks of rows, leaving out empty rows and comments."""
-        blank = f'{self.delimiter} \t"'
-        irregular_start = re.compile(f"\n[\n#{blank}]")
+        irregular_start = re.compile(f"\n[\n#{self.delimiter}{_PADDING}]")
         for block in read_text_blocks(self.path):
             is_irregular = irregular_start.match(f"\n{block.text[0]}") or irregular_start.search(block.text)
             if block.numbers[0] > self.header_line and not is_irregular:
@@ -39,7 +39,7 @@ class TextTable:
             elif rows := {
                 number: line
                 for number, line in block.split_lines().items()
-                if number > self.header_line and line.strip(blank) and not self._is_comment(line)
+                if number > self.header_line and self.is_row(line)
             }:
                 yield TextBlock.join_lines(rows)
 
@@ -65,6 +65,10 @@ class TextTable:
             raise InputError(f"{self.path}: two columns are named {name}")
         return self.names.index(name)
 
+    def is_row(self, line: str) -> bool:
+        """Return whether `line`, which is below the header, is neither empty nor a comment."""
+        return bool(line.strip(self.delimiter + _PADDING)) and not self._is_comment(line)
+
     def _is_comment(self, line: str) -> bool:
         if not line.lstrip(' "').startswith("#"):
             return False
@@ -83,24 +87,24 @@ class _HeaderScore(NamedTuple):
     is_uncommented: bool
 
 
-def find_text_table(
-    path: Path, is_known: Callable[[str], bool], *, is_header_optional: bool = False
-) -> TextTable:
+def find_text_table(path: Path, is_known: Callable[[str], bool], *, column_count: int = 0) -> TextTable:
     """Return the table in `path`. Its header has the most `is_known` names, or else precedes numbers.
 
-    If `is_header_optional` and the first row holds only numbers, the columns are named 0, 1, 2 and so on.
+    Without a header, it starts at the first row of `column_count` numbers, and its names are 0, 1 and so on.
     """
     first_lines = dict(islice(read_lines(path), MAX_HEADER_LINE))
     candidates = [
         candidate
-        for delimiter in _DELIMITERS
+        for delimiter in DELIMITERS
         for candidate in _score_headers(path, first_lines, delimiter, is_known)
     ]
     if candidates:
         return max(candidates, key=lambda candidate: candidate[0])[1]
-    for (number, line), delimiter in product(first_lines.items(), _DELIMITERS if is_header_optional else ""):
-        if len(cells := split_cells(line, delimiter)) > 1 and all(map(is_number, cells)):
+    for (number, line), delimiter in product(first_lines.items(), DELIMITERS if column_count else ""):
+        if len(cells := split_cells(line, delimiter)) == column_count and all(map(is_number, cells)):
             return TextTable(path, delimiter, [str(index) for index in range(len(cells))], number - 1)
+    if column_count:
+        raise InputError(f"{path}: `column_names` has {column_count} names, but no row has that many numbers")
     raise InputError(
         f"{path}: no header with column names above numbers in the first {MAX_HEADER_LINE} lines"
     )

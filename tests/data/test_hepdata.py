@@ -1,3 +1,4 @@
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -11,32 +12,36 @@ EDGES = [1100.0, 1200.0, 1300.0, 1450.0]
 COUNTS, FIT, SIGNAL = [90, 41, 7], [88.5, 43.25, 6.0], [0.5, 3.0, 0.25]
 
 
-def make_variable(name, values, qualifier=None, units=None):
+def make_variable(name, values, qualifier=None, units=None, errors=None):
     qualifiers = [{"name": "SQRT(S)", "units": "GeV", "value": 13000}]
     return {
         "header": {"name": name} | ({"units": units} if units else {}),
         "qualifiers": qualifiers + ([{"name": "Sample", "value": qualifier}] if qualifier else []),
-        "values": [{"value": value, "errors": [{"symerror": "5%", "label": "sys"}]} for value in values],
+        "values": [
+            {"value": value, "errors": [{"symerror": error, "label": "sys"}]}
+            for value, error in zip(values, errors or ["5%"] * len(values), strict=True)
+        ],
     }
 
 
-def write_yaml(path, variables, edges, unit):
+def write_yaml(path, variables, edges, unit, axis_name):
     bins = [{"low": low, "high": high} for low, high in pairwise(edges)]
-    axis = {"header": {"name": "$m_{jj}$", "units": unit}, "values": bins}
+    axis = {"header": {"name": axis_name, "units": unit}, "values": bins}
     path.write_text(yaml.safe_dump({"independent_variables": [axis], "dependent_variables": variables}))
 
 
-def write_csv(path, variables, edges, unit):
+def write_csv(path, variables, edges, unit, axis_name):
     """One block for each variable, as hepdata-converter writes them."""
     lines = ["#: name: Table 1", '#: description: Data, a fit, "signal, and low and high tails', "continued"]
-    axis = f"$m_{{jj}}$ [{unit}]"
+    axis = f"{axis_name} [{unit}]" if unit else axis_name
     for variable in variables:
         header = variable["header"]
         name = header["name"] + (f" [{header['units']}]" if "units" in header else "")
         lines += [f"#: {qualifier['name']},,,{qualifier['value']}" for qualifier in variable["qualifiers"]]
         lines.append(f'{axis},{axis} LOW,{axis} HIGH,{name},"sys,total +","sys,total -"')
         for low, high, entry in zip(edges, edges[1:], variable["values"], strict=False):
-            lines.append(f"{(low + high) / 2},{low},{high},{entry['value']},5%,-5%")
+            error = entry["errors"][0]["symerror"]
+            lines.append(f"{(low + high) / 2},{low},{high},{entry['value']},{error},-{error}")
         lines.append("")
     path.write_text("\n".join(lines))
 
@@ -45,8 +50,8 @@ def write_csv(path, variables, edges, unit):
 def read_table(request, tmp_path):
     suffix, write = request.param
 
-    def write_and_read(*variables, selectors="", edges=EDGES, unit="GeV"):
-        write(path := tmp_path / f"Table 1.{suffix}", list(variables), edges, unit)
+    def write_and_read(*variables, selectors="", edges=EDGES, unit="GeV", axis_name="$m_{jj}$"):
+        write(path := tmp_path / f"Table 1.{suffix}", list(variables), edges, unit, axis_name)
         return read_spectrum(f"{path}{selectors}")
 
     return write_and_read
@@ -79,11 +84,14 @@ def test_headers_identify_the_variables(read_table):
         ("Data", "QCD background", "ttbar"),
         ("Data barrel", "Fit", "Data endcap"),
         ("Events", "Fit", "Signal"),
+        ("Data", "S+B fit", "Signal"),
+        ("Data", "Expected Z'", "Pull"),
+        ("Data", "Fit in the control region", "Fit in the signal region"),
     ],
 )
 def test_ambiguous_variables_are_listed_and_can_be_selected(read_table, names):
     variables = list(map(make_variable, names, (COUNTS, FIT, SIGNAL), strict=True))
-    listing = f"FILE:DATA,BACKGROUND, from 1 = {names[0]}, 2 = {names[1]}, 3 = {names[2]}$"
+    listing = f"FILE:DATA,BACKGROUND, from 1 = {names[0]}, 2 = {re.escape(names[1])}, 3 = {names[2]}$"
     with pytest.raises(InputError, match=f"do not identify the data and the background; .*{listing}"):
         read_table(*variables)
     assert to_lists(read_table(*variables, selectors=":1,2")) == (EDGES, COUNTS, FIT)
@@ -139,6 +147,43 @@ def test_events_per_bin_width_are_counts(read_table, name):
 def test_edges_in_tev_are_converted_to_gev(read_table):
     spectrum = read_table(make_variable("Events", COUNTS), edges=[1.1, 1.2, 1.3, 1.45], unit="TeV")
     assert spectrum.edges.tolist() == EDGES
+
+
+@pytest.mark.parametrize(
+    ("axis_name", "unit", "scale"),
+    [
+        ("m_jj at sqrt(s) = 13 TeV", "GeV", 1),
+        ("m_jj at sqrt(s) = 13 TeV", None, 1),
+        ("M in GeV at 13.6TeV", None, 1),
+        ("m_jj for pT > 500 GeV", "TeV", 1000),
+        ("M IN TEV for pT > 500 GeV", None, 1000),
+    ],
+)
+def test_an_energy_in_the_axis_name_is_not_its_unit(read_table, axis_name, unit, scale):
+    spectrum = read_table(make_variable("Events", COUNTS), axis_name=axis_name, unit=unit)
+    assert spectrum.edges.tolist() == [scale * edge for edge in EDGES]
+
+
+@pytest.mark.parametrize("regions", [("Signal region", "Control region"), ("signal-enriched", "sideband")])
+def test_the_data_of_two_regions_must_be_chosen(read_table, regions):
+    variables = make_variable("Data", COUNTS, regions[0]), make_variable("Data", [7, 8, 9], regions[1])
+    with pytest.raises(InputError, match=f"from 1 = Data {regions[0]}, 2 = Data {regions[1]}$"):
+        read_table(*variables)
+
+
+def test_the_inferred_roles_are_logged(read_table, caplog):
+    variables = make_variable("Observed in SR", COUNTS), make_variable("B-only fit in SR", FIT)
+    assert to_lists(read_table(*variables)) == (EDGES, COUNTS, FIT)
+    assert "'Observed in SR' as the data and 'B-only fit in SR' as the background" in caplog.text
+
+
+def test_a_density_whose_errors_are_poisson_holds_counts(read_table, caplog):
+    errors = np.sqrt(COUNTS).round(2)
+    spectrum = read_table(make_variable("DN/DM", COUNTS, units="GEV**-1", errors=errors.tolist()))
+    assert spectrum.observed.tolist() == COUNTS
+    assert "as event counts" in caplog.text
+    with pytest.raises(InputError, match="is a density"):
+        read_table(make_variable("DN/DM", COUNTS, errors=(errors / np.sqrt(np.diff(EDGES))).tolist()))
 
 
 def test_missing_values_are_dropped_only_at_the_ends(read_table, caplog):

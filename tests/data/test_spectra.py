@@ -63,8 +63,29 @@ def test_bad_spectra(tmp_path, rows, message):
 
 
 def test_a_missing_column(tmp_path):
-    (tmp_path / "x.csv").write_text("low,high,events\n1,2,3")
-    assert "no column observed; found low, high, events" in get_rejection(tmp_path / "x.csv", read_spectrum)
+    (tmp_path / "x.csv").write_text("low,high,rate\n1,2,3")
+    assert "no column observed; found low, high, rate" in get_rejection(tmp_path / "x.csv", read_spectrum)
+
+
+@pytest.mark.parametrize("header", ["mass,counts", "Centre [GeV],Observed"])
+def test_equally_spaced_bin_centres_give_the_edges(tmp_path, header):
+    (tmp_path / "x.csv").write_text(f"{header}\n55,848\n65,623\n75,433\n")
+    spectrum = read_spectrum(tmp_path / "x.csv")
+    assert spectrum.edges.tolist() == [50, 60, 70, 80]
+    assert spectrum.observed.tolist() == [848, 623, 433]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("mass,counts\n55,9\n65,8\n75,7\n95,6", "line 5: the bin centre is 95, so the bins are unequal"),
+        ("mass,counts\n65,9\n55,8", "line 3: the bin centre is 55, but must be above"),
+        ("mass,counts,events\n55,9,8\n65,8,7", "observed could be any of counts, events"),
+    ],
+)
+def test_bin_centres_that_leave_a_choice_are_rejected(tmp_path, text, message):
+    (tmp_path / "x.csv").write_text(text)
+    assert message in get_rejection(tmp_path / "x.csv", read_spectrum)
 
 
 @pytest.fixture

@@ -39,6 +39,14 @@ def test_characters_beyond_ascii_are_decoded(tmp_path, encoding, minus):
     assert set(extract_table(path, mass="M", requested=("µ_eta",))["µ_eta"]) == {-0.76}
 
 
+@pytest.mark.parametrize(
+    ("text", "names"), [("  53.896\n 105.25\n", ["M"]), ("53,896;1,5\n105,25;2\n", ["M", "x"])]
+)
+def test_column_names_stand_in_for_a_header(tmp_path, text, names):
+    (path := tmp_path / "x.txt").write_text(text)
+    assert extract_table(path, mass="M", column_names=names).M.tolist() == [53.896, 105.25]
+
+
 def test_a_single_column_and_booleans(tmp_path):
     (path := tmp_path / "x.txt").write_text("M\n3.1\n\n91\n")
     assert extract_table(path, mass="M").M.tolist() == [3.1, 91]

@@ -73,7 +73,7 @@ def open_file(path: Path, settings: InputSettings, request: ColumnRequest) -> It
         is_standard = not name.isdigit() and (is_particle_column(name) or is_jet_column(name))
         return is_standard or any(match_glob(pattern, [name]) for pattern in patterns if pattern != "*")
 
-    yield CsvStore(find_text_table(path, is_known, is_header_optional=bool(settings.column_names)))
+    yield CsvStore(find_text_table(path, is_known, column_count=len(settings.column_names)))
 
 
 def _parse_rows(table: TextTable, rows: TextBlock, names: Sequence[str]) -> dict[str, Array]:

@@ -1,0 +1,1 @@
+"""HEPData tables, in the CSV and YAML layouts that the site exports."""
