@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -13,7 +14,7 @@ from typing import Any, cast
 import numpy as np
 
 from hepad.analysis.dataset import Dataset, Provenance
-from hepad.analysis.definitions import Analysis, ChannelDefinition, pair_direction_columns
+from hepad.analysis.definitions import Analysis, Region, pair_direction_columns
 from hepad.analysis.preselection import apply_preselection
 from hepad.analysis.settings import MAX_FEATURES
 from hepad.analysis.table import ColumnTable, FrameTable, ParquetTable
@@ -35,7 +36,7 @@ from hepad.search.frozen import read_network_checksums
 
 logger = logging.getLogger(__name__)
 
-GENERIC_CHANNEL = "table"
+GENERIC_REGION = "table"
 _MAX_IDENTITY_FEATURES = 6
 _JET_FEATURE = re.compile(r"jet[123]_(?!(pt|eta|phi|mass|signal_score)$).+")
 
@@ -131,8 +132,8 @@ def prepare_hunt(
     columns = [name for name in events.table.names if name in shared or _JET_FEATURE.fullmatch(name)]
     analysis = define_analysis(columns, events.provenance.identifiers, config, settings)
     if reference and settings.mass is None:
-        possible = define_multijet_analysis(events.table.names, config.channels).channels
-        lost = {channel.name for channel in possible} - {channel.name for channel in analysis.channels}
+        possible = define_multijet_analysis(events.table.names, config.channels).regions
+        lost = {region.name for region in possible} - {region.name for region in analysis.regions}
         reasons = dict.fromkeys(lost, "the reference sample lacks its jets")
         analysis = replace(analysis, unavailable_channels=(*reasons.items(), *analysis.unavailable_channels))
     provenance = replace(events.provenance, title=title)
@@ -157,22 +158,18 @@ def define_analysis(
     else:
         # A mass and one feature can agree by chance, and a feature may be a function of the mass.
         identity = [*identifiers, *features[:_MAX_IDENTITY_FEATURES]] if identifiers or features[1:] else []
-        channel = ChannelDefinition(
-            GENERIC_CHANNEL,
-            Variable(settings.mass),
+        region = Region(
+            GENERIC_REGION,
+            (Variable(settings.mass),),
             user_features=tuple(features),
             direction_columns=pair_direction_columns(candidates, columns),
         )
-        analysis = Analysis((channel,), identity_columns=(*identity, settings.mass) if identity else ())
-    masks, channels = tuple(Interval(*mask) for mask in settings.masks), []
-    for channel in analysis.channels:
-        if (count := len(channel.user_features)) > MAX_FEATURES:
-            raise InputError(f"{count} features, above the limit of {MAX_FEATURES} besides hepad's own")
-        variable = replace(channel.variable, resolution=settings.resolution, masks=masks)
-        channels.append(replace(channel, variable=variable))
-    return replace(
-        analysis, channels=tuple(channels), selection=settings.select, score_columns=settings.scores
-    )
+        analysis = Analysis((region,), identity_columns=(*identity, settings.mass) if identity else ())
+    if (count := max(len(region.user_features) for region in analysis.regions)) > MAX_FEATURES:
+        raise InputError(f"{count} features, above the limit of {MAX_FEATURES} besides hepad's own")
+    masks = tuple(Interval(*mask) for mask in settings.masks)
+    analysis = analysis.map_variables(partial(replace, resolution=settings.resolution, masks=masks))
+    return replace(analysis, selection=settings.select, score_columns=settings.scores)
 
 
 def _require_same_network(model_paths: Iterable[Path]) -> None:

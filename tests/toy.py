@@ -46,7 +46,7 @@ def make_toy_dataset(background, signal=0, seed=0):
 
 def make_channel(features, /, **settings):
     """The first channel of a feature table."""
-    return split_channels(*prepare_events(features, **settings))[0]
+    return next(split_channels(*prepare_events(features, **settings)))
 
 
 def _make_events(mjj, chi, daughters, rng):

@@ -1,8 +1,8 @@
-"""An analysis: the channels that are searched, and what identifies and selects their events."""
+"""An analysis: the regions that are searched, and what identifies and selects their events."""
 
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hepad.analysis.expression import join_conditions
@@ -14,40 +14,75 @@ _PHI_NAMES = {"eta": "phi", "Eta": "Phi", "ETA": "PHI"}
 
 
 @dataclass(frozen=True)
-class ChannelDefinition:
-    """One spectrum to search. The channels of an analysis must share no event."""
+class Region:
+    """A selection of events with its features, on which each scorer trains once.
+
+    The spectrum of each of `variables` is a channel. Regions may share events, but only those that share none
+    are combined.
+    """
 
     name: str
-    variable: Variable
+    variables: tuple[Variable, ...]
     selection: str | None = None  # an expression of the table's columns
     features: tuple[str, ...] = ()  # columns that are known to leave the mass undetermined
     user_features: tuple[str, ...] = ()  # further columns, which a hunt screens for a dependence on mass
     kinematic_features: tuple[str, ...] = ()  # only for the scorers whose settings ask for them
     embedding_features: tuple[str, ...] = ()  # of a pretrained network; they share one scale
     score_selection: str | None = None  # an expression; it precedes each scorer that takes the embedding
-    trials_weight: float = 1.0
+    trials_weight: float = 1.0  # of each channel
     scan_model: ScanModel[Any] | None = None  # None for the generic model, which knows no physics
-    has_images: bool = False  # whether the data set's images describe this channel's events
+    has_images: bool = False  # whether the data set's images describe this region's events
     direction_columns: tuple[tuple[str, str], ...] = ()  # (eta, phi) of each object, for the report
     tagger_selection: str | None = None  # a further expression, of scores that only some tables have
 
     @property
     def full_selection(self) -> str | None:
-        """The expression that the channel's events pass: `selection` and `tagger_selection`."""
+        """The expression that the region's events pass: `selection` and `tagger_selection`."""
         return join_conditions(self.selection, self.tagger_selection)
+
+    def get_channel_name(self, variable: Variable) -> str:
+        """Return the name of the channel of `variable`, which is unique within an analysis."""
+        return f"{self.name}.{variable.quantity}" if variable.quantity else self.name
 
 
 @dataclass(frozen=True)
 class Analysis:
     """What a hunt searches."""
 
-    channels: tuple[ChannelDefinition, ...]
-    selection: str | None = None  # the user's expression, which applies to all channels
+    regions: tuple[Region, ...]
+    selection: str | None = None  # the user's expression, which applies to all regions
     score_columns: tuple[str, ...] = ()  # each adds a method
     # Events that agree in all of these columns are duplicates, if chance cannot explain the agreement.
     identity_columns: tuple[str, ...] = ()
-    trigger_columns: tuple[str, ...] = ()  # a step in the spectrum of one of these makes a bump in the mass
+    # (column, mass column): a step in the spectrum of the first makes a bump in the second.
+    trigger_columns: tuple[tuple[str, str], ...] = ()
     unavailable_channels: tuple[tuple[str, str], ...] = ()  # (name, reason) of those the table cannot fill
+
+    @property
+    def variables(self) -> list[Variable]:
+        """The variables of all regions, each once."""
+        return list(dict.fromkeys(variable for region in self.regions for variable in region.variables))
+
+    @property
+    def user_features(self) -> list[str]:
+        """The user's features in all regions, each once."""
+        return list(dict.fromkeys(name for region in self.regions for name in region.user_features))
+
+    def find_channel(self, name: str) -> tuple[Region, Variable]:
+        """Return the region and the variable of the channel `name`."""
+        channels = {
+            region.get_channel_name(variable): (region, variable)
+            for region in self.regions
+            for variable in region.variables
+        }
+        return channels[name]
+
+    def map_variables(self, function: Callable[[Variable], Variable]) -> Analysis:
+        """Return the analysis with each variable replaced by the result of `function` for it."""
+        regions = (
+            replace(region, variables=tuple(map(function, region.variables))) for region in self.regions
+        )
+        return replace(self, regions=tuple(regions))
 
 
 def pair_direction_columns(names: Iterable[str], columns: Collection[str]) -> tuple[tuple[str, str], ...]:

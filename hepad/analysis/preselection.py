@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from hepad.analysis.channel import compute_membership
+from hepad.analysis.channel import compute_membership, compute_usable_mask
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.analysis.expression import parse_expression
@@ -29,9 +29,10 @@ def apply_preselection(dataset: Dataset, analysis: Analysis) -> Dataset:
     if analysis.selection:
         is_selected = parse_expression(analysis.selection).compute_mask(dataset.read_exact_column)
         dataset = apply_cut(dataset, "passing the selection", is_selected)
-    dataset = apply_cut(dataset, "with a usable mass", _compute_mass_mask(dataset, analysis, masks=False))
-    if any(channel.variable.masks for channel in analysis.channels):
-        dataset = apply_cut(dataset, "outside the masks", _compute_mass_mask(dataset, analysis, masks=True))
+    unmasked = analysis.map_variables(lambda variable: replace(variable, masks=()))
+    dataset = apply_cut(dataset, "with a usable mass", _compute_mass_mask(dataset, unmasked))
+    if any(variable.masks for variable in analysis.variables):
+        dataset = apply_cut(dataset, "outside the masks", _compute_mass_mask(dataset, analysis))
     return apply_cut(dataset, "not duplicates", ~_find_duplicates(dataset, analysis.identity_columns))
 
 
@@ -45,16 +46,17 @@ def apply_cut(dataset: Dataset, name: str, is_kept: Array) -> Dataset:
     return replace(dataset.take(is_kept), cut_flow=dataset.cut_flow | {name: count})
 
 
-def _compute_mass_mask(dataset: Dataset, analysis: Analysis, *, masks: bool) -> Array:
-    """Return whether each event's mass in its channel is finite and positive, and with `masks` unmasked."""
-    is_kept = np.ones(len(dataset), bool)
-    for channel in analysis.channels:
-        mass = dataset.read_column(channel.variable.column)
-        is_usable = np.isfinite(mass) & (mass > 0)
-        for interval in channel.variable.masks if masks else ():
-            is_usable &= ~interval.contains(mass)
-        is_kept &= is_usable | ~compute_membership(dataset, channel)
-    return is_kept
+def _compute_mass_mask(dataset: Dataset, analysis: Analysis) -> Array:
+    """Return whether each event has a usable mass in one of its regions, or is in no region."""
+    is_assigned = np.zeros(len(dataset), bool)
+    is_usable = np.zeros(len(dataset), bool)
+    for region in analysis.regions:
+        is_member = compute_membership(dataset, region)
+        is_assigned |= is_member
+        is_pending = is_member & ~is_usable
+        if is_pending.any():
+            is_usable[is_pending] = compute_usable_mask(dataset.take(is_pending), region.variables)
+    return is_usable | ~is_assigned
 
 
 def _find_duplicates(dataset: Dataset, columns: Sequence[str]) -> Array:

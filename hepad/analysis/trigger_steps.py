@@ -28,9 +28,9 @@ def exclude_trigger_steps(dataset: Dataset, analysis: Analysis) -> tuple[Dataset
 
     If too few events lie above a step, all are kept, with a failed check that makes every test invalid.
     """
-    for column in analysis.trigger_columns:
+    for column, mass_column in analysis.trigger_columns:
         while step := find_step(values := dataset.read_exact_column(column)):
-            if _is_resonance_edge(values, dataset.read_column(analysis.channels[0].variable.column), step):
+            if _is_resonance_edge(values, dataset.read_column(mass_column), step):
                 break
             threshold = float(f"{_PLATEAU_MARGIN * step.position:.4g}")
             is_above = values > threshold

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from hepad.core.types import Interval
+import numpy as np
+
+from hepad.core.types import Array, Interval
 
 
 @dataclass(frozen=True)
@@ -11,7 +13,7 @@ class Variable:
 
     column: str
     unit: str = ""  # empty if unknown
-    symbol: str = ""  # TeX for the axes, from a channel definition; never a user's text
+    symbol: str = ""  # TeX for the axes, from a region's definition; never a user's text
     resolution: float | None = None  # sigma over mass
     masks: tuple[Interval, ...] = ()  # intervals that no fit, test or plot may use
     # The collision energy of the dijet function, where that function describes the spectrum.
@@ -20,3 +22,13 @@ class Variable:
     turn_on_fraction: float = 0.01
     # The most bins that one background model covers. A longer range is searched in overlapping segments.
     max_segment_bins: int | None = 60
+    # What it measures, in an analysis of several masses. Windows are compared only within one quantity.
+    # The dijet and the trijet mass measure one resonance's mass, so they share the default.
+    quantity: str = ""
+
+    def compute_usable_mask(self, values: Array) -> Array:
+        """Return whether each of `values` is finite, positive and outside the masks."""
+        is_usable = np.isfinite(values) & (values > 0)
+        for interval in self.masks:
+            is_usable &= ~interval.contains(values)
+        return is_usable

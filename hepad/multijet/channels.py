@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hepad.analysis.channel import Channel, select_channel
 from hepad.analysis.dataset import Dataset
-from hepad.analysis.definitions import Analysis, ChannelDefinition, pair_direction_columns
+from hepad.analysis.definitions import Analysis, Region, pair_direction_columns
 from hepad.analysis.variable import Variable
 from hepad.jets.embedding import EMBEDDING_COLUMNS, NETWORK_COLUMNS, SIGNAL_SCORE_COLUMNS, has_embedding
 from hepad.multijet.covariates import has_momenta
@@ -33,44 +33,47 @@ def define_multijet_analysis(
 
     `user_features` are added to both channels, as is each jet column that hepad does not compute itself.
     """
-    dijet = _define_channel("dijet", 2, columns, user_features)
+    dijet = _define_region("dijet", 2, columns, user_features)
     dijet = replace(dijet, trials_weight=2.0, scan_model=DijetModel(), has_images=True)
     if has_embedding(columns) and has_momenta(columns, 2):
         dijet = replace(dijet, scan_model=NetworkDijetModel(), score_selection=_CENTRAL_JETS)
-    channels, unavailable = {"dijet": dijet}, []
+    regions = {"dijet": dijet}
+    unavailable = []
     if "trijet" in settings.names and has_momenta(columns, 3):
         trijet = replace(
-            _define_channel("trijet", 3, columns, user_features),
+            _define_region("trijet", 3, columns, user_features),
             selection=f"jet3_pt / jet1_pt > {settings.third_jet!r}",
             scan_model=TrijetModel(),
         )
         if all(name in columns for name in SIGNAL_SCORE_COLUMNS):  # two decays can radiate a third jet
             trijet = replace(trijet, tagger_selection=_NOT_TWO_DECAYS)
-        channels = {"dijet": replace(dijet, selection=f"not ({trijet.full_selection})"), "trijet": trijet}
-        channels = {name: channel for name, channel in channels.items() if name in settings.names}
+        regions = {"dijet": replace(dijet, selection=f"not ({trijet.full_selection})"), "trijet": trijet}
+        regions = {name: region for name, region in regions.items() if name in settings.names}
     elif "dijet" not in settings.names:
         unavailable.append(("trijet", "the events or their reference sample have no third jets"))
+    mass_column = "mjj" if "dijet" in regions else "mjjj"
     return Analysis(
-        channels=tuple(channels.values()),
+        regions=tuple(regions.values()),
         identity_columns=_IDENTITY if has_momenta(columns, 2) else _IDENTITY_WITHOUT_MOMENTA,
-        trigger_columns=("jet1_pt",) if "jet1_pt" in columns else (),
+        trigger_columns=(("jet1_pt", mass_column),) if "jet1_pt" in columns else (),
         unavailable_channels=tuple(unavailable),
     )
 
 
 def is_multijet(analysis: Analysis) -> bool:
     """Return whether `analysis` searches the dijet or trijet channel."""
-    return isinstance(analysis.channels[0].scan_model, DijetModel | TrijetModel)
+    return any(isinstance(region.scan_model, DijetModel | TrijetModel) for region in analysis.regions)
 
 
 def select_all_dijets(dataset: Dataset, analysis: Analysis) -> Channel:
     """Return every event of `dataset` with two jets as a dijet channel, even with a hard third jet."""
-    user_features = [name for name in analysis.channels[0].user_features if not _JET_COLUMN.fullmatch(name)]
+    user_features = [name for name in analysis.user_features if not _JET_COLUMN.fullmatch(name)]
     settings = ChannelSettings(names=("dijet",))
-    (definition,) = define_multijet_analysis(dataset.table.names, settings, user_features).channels
-    first = analysis.channels[0].variable
-    variable = replace(definition.variable, resolution=first.resolution, masks=first.masks)
-    return Channel(replace(definition, variable=variable), dataset.take(dataset.read_column("mjj") > 0))
+    (region,) = define_multijet_analysis(dataset.table.names, settings, user_features).regions
+    hunted = analysis.variables[0]  # the user's resolution and masks are the same for both masses
+    variable = replace(*region.variables, resolution=hunted.resolution, masks=hunted.masks)
+    events = dataset.take(dataset.read_column("mjj") > 0)
+    return Channel(replace(region, variables=(variable,)), events, variable)
 
 
 def select_all_trijets(dataset: Dataset, analysis: Analysis) -> Channel:
@@ -78,12 +81,13 @@ def select_all_trijets(dataset: Dataset, analysis: Analysis) -> Channel:
 
     The efficiency of a fit is then the same with and without an embedding.
     """
-    return select_channel(dataset, replace(analysis.channels[-1], tagger_selection=None))
+    region = analysis.regions[-1]
+    return select_channel(dataset, replace(region, tagger_selection=None), *region.variables)
 
 
-def _define_channel(
+def _define_region(
     name: str, jet_count: int, columns: Collection[str], user_features: Sequence[str]
-) -> ChannelDefinition:
+) -> Region:
     network_columns = NETWORK_COLUMNS if has_embedding(columns) else frozenset()
     matches = filter(
         None, (_JET_COLUMN.fullmatch(column) for column in columns if column not in network_columns)
@@ -101,9 +105,9 @@ def _define_channel(
         turn_on_fraction=_TURN_ON_FRACTION,
         max_segment_bins=None,
     )
-    return ChannelDefinition(
+    return Region(
         name,
-        variable,
+        (variable,),
         features=standard,
         user_features=tuple(
             column for column in dict.fromkeys([*others, *user_features]) if column not in standard

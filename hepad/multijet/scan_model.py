@@ -46,7 +46,7 @@ class JetScanModel(ABC):
 
     def list_columns(self, channel: Channel) -> list[str]:
         jet_columns = list_jet_columns(channel.events.table.names, self.jet_count)
-        return list(dict.fromkeys([*jet_columns, *channel.definition.user_features]))
+        return list(dict.fromkeys([*jet_columns, *channel.region.user_features]))
 
     def calibrate(self, channel: Channel) -> Calibration:
         return calibrate_jets(channel, self.jet_count) | fit_column_ranks(channel, self._list_ranked(channel))
@@ -62,7 +62,7 @@ class JetScanModel(ABC):
     def list_hypotheses(
         self, channel: Channel, covariates: JetCovariates, *, control: bool = False
     ) -> list[Hypothesis]:
-        user_count = len(channel.definition.user_features)
+        user_count = len(channel.region.user_features)
         generic = list_feature_hypotheses(self._list_ranked(channel), user_count, control=control)
         return [*self._list_jet_hypotheses(covariates, control), *generic]
 
@@ -81,7 +81,7 @@ class JetScanModel(ABC):
     def _list_ranked(self, channel: Channel) -> list[str]:
         """Return the columns of `JetCovariates.feature_ranks`: none unless the user added a feature."""
         jet_masses = [f"jet{jet}_mass" for jet in range(1, self.jet_count + 1)]
-        return [*channel.definition.user_features, *jet_masses] if channel.definition.user_features else []
+        return [*channel.region.user_features, *jet_masses] if channel.region.user_features else []
 
 
 def compute_angular_term(covariates: JetCovariates) -> Array:

@@ -38,7 +38,7 @@ class Candidate:
 
     def select_events(self, sample: SignalSample) -> tuple[Array, Array, Array]:
         """Return the bin and weight of each event of `sample` in a fitted bin, and whether it is selected."""
-        channel, weights = sample.select_channel(self.channel.definition)
+        channel, weights = sample.select_channel(self.channel)
         included = np.r_[self.background.included, False]  # the last entry stands for both ends
         bins = np.searchsorted(self.background.edges, channel.mass, "right") - 1
         bins = np.minimum(bins, len(included) - 2) if self.has_overflow else bins
@@ -67,7 +67,7 @@ class Candidate:
 
 def make_inclusive_candidate(channel: Channel, sample: SignalSample, settings: SearchSettings) -> Candidate:
     """Return the uncut spectrum of `channel` around the peak of `sample`."""
-    signal, weights = sample.select_channel(channel.definition)
+    signal, weights = sample.select_channel(channel)
     if not weights.sum() > 0:
         raise Unsupported(f"none of its events passes the preselection of the {channel.name} channel")
     spectrum = fit_uncut_spectrum(channel, settings, *locate_peak(signal.mass, weights))

@@ -90,7 +90,7 @@ def confirm_finding(hunted: HuntedEvents, events: Dataset) -> Confirmation:
         )
     events = apply_cut(events, "not in the first sample", ~overlap.is_repeated)
     events = exclude_trigger_steps(events, hunted.analysis)[0]
-    channel = select_channel(events, hunted.channels[finding.channel].definition)
+    channel = select_channel(events, *hunted.analysis.find_channel(finding.channel))
     try:
         spectrum = _fit_selection(hunted, channel)
     except Unsupported as reason:

@@ -29,7 +29,7 @@ class HuntedEvents:
     analysis: Analysis
     settings: HuntSettings
     methods: Mapping[str, Method]
-    models: Mapping[str, Mapping[str, FrozenModels]] | Path  # by method and channel, or their directory
+    models: Mapping[str, Mapping[str, FrozenModels]] | Path  # by method and region, or their directory
 
     @cached_property
     def channels(self) -> dict[str, Channel]:
@@ -38,25 +38,26 @@ class HuntedEvents:
 
     def load_context(self, method: str, channel: str) -> SelectionContext:
         """Return what the selections of `method` in `channel` need, with its trained models if it has any."""
+        region = self.analysis.find_channel(channel)[0]
         models = None
         if isinstance(self.models, Path):
             with suppress(Unsupported):  # the method has no models, or none that can be stored
-                models = load_frozen(self.methods[method], channel, self.models)
+                models = load_frozen(self.methods[method], region.name, self.models)
         else:
-            models = self.models.get(method, {}).get(channel)
+            models = self.models.get(method, {}).get(region.name)
         return SelectionContext(self.methods[method], self.settings, models)
 
     def require_columns(self, events: Dataset, columns: Iterable[str] = ()) -> None:
         """Raise `InputError` unless `events` have `columns`, and those that define the channels."""
-        channels, required = self.analysis.channels, set(columns)
-        selections = {self.analysis.selection, *(entry.full_selection for entry in channels)}
+        required = {*columns, *self.analysis.user_features}
+        selections = {self.analysis.selection, *(region.full_selection for region in self.analysis.regions)}
         tests = (test for result in self.hunt.results for entry in result.channels for test in entry.tests)
         selections |= {
             test.definition.preselection for test in tests if isinstance(test.definition, ScoreSelection)
         }
         for selection in filter(None, selections):
             required.update(parse_expression(selection).columns)
-        required.update(name for entry in channels for name in (entry.variable.column, *entry.user_features))
+        required.update(variable.column for variable in self.analysis.variables)
         if missing := required.intersection(self.dataset.table.names) - set(events.table.names):
             advice = "; give raw events, or hunt with --no-embedding" if missing <= NETWORK_COLUMNS else ""
             raise InputError(

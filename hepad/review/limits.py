@@ -205,7 +205,7 @@ class _Calculator:
         counts, (_, weights, is_passing) = candidate.count_signal(sample), candidate.select_events(sample)
         if not counts.any():
             raise Unsupported("too few of its events are selected to measure an efficiency")
-        channel, channel_weights = sample.select_channel(candidate.channel.definition)
+        channel, channel_weights = sample.select_channel(candidate.channel)
         mass, width = locate_peak(channel.mass, channel_weights)
         efficiency = float(weights[is_passing].sum())
         # The binomial error of a weighted efficiency; the events outside the spectrum are among the failures.

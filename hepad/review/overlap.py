@@ -34,8 +34,8 @@ def find_overlap(first: Dataset, second: Dataset, analysis: Analysis) -> Overlap
     Raises `InputError` if the samples share events, but the columns cannot tell which.
     """
     identifiers = [name for name in first.provenance.identifiers if name in second.provenance.identifiers]
-    mass = analysis.channels[0].variable.column
-    names = dict.fromkeys([mass, *analysis.identity_columns, *analysis.channels[0].user_features])
+    mass = analysis.variables[0].column
+    names = dict.fromkeys([mass, *analysis.identity_columns, *analysis.user_features])
     columns = [name for name in names if name not in first.provenance.identifiers][:_MAX_COLUMNS]
     matches = {}
     if identifiers and (mask := _match_identifiers(first, second, identifiers, mass)) is not None:

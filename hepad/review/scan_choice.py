@@ -45,7 +45,7 @@ class ScanChoice:
 
 def bin_signal(segment: Segment, sample: SignalSample) -> tuple[BinnedEvents, Array, Array] | None:
     """Return the events of `sample` that `segment` covers, their weights and their table rows; or None."""
-    channel, weights = sample.select_channel(segment.channel.definition)
+    channel, weights = sample.select_channel(segment.channel)
     if len(channel) < _MIN_COVERED_EVENTS:
         return None
     binned = segment.frame.bin_events(channel)

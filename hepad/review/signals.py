@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from hepad.analysis.channel import Channel, select_channel
+from hepad.analysis.channel import Channel
 from hepad.analysis.dataset import Dataset
-from hepad.analysis.definitions import Analysis, ChannelDefinition
+from hepad.analysis.definitions import Analysis
 from hepad.analysis.expression import parse_expression
 from hepad.analysis.table import FrameTable
 from hepad.core.errors import InputError
@@ -29,17 +29,14 @@ class SignalSample:
     input_count: float
     analysis: Analysis
 
-    def select_channel(self, definition: ChannelDefinition) -> tuple[Channel, Array]:
-        """Return the preselected events in the channel `definition`, and each one's fraction of the input."""
-        events, variable = self.events, definition.variable
-        mass = events.read_column(variable.column)
-        is_kept = np.isfinite(mass) & (mass > 0)
-        for interval in variable.masks:
-            is_kept &= ~interval.contains(mass)
+    def select_channel(self, channel: Channel) -> tuple[Channel, Array]:
+        """Return the preselected events that are in `channel`, and each one's fraction of the input."""
+        events = self.events
         if self.analysis.selection:
-            is_kept &= parse_expression(self.analysis.selection).compute_mask(events.read_exact_column)
-        channel = select_channel(events.take(is_kept), definition)
-        return channel, channel.events.read_weights() / self.input_count
+            expression = parse_expression(self.analysis.selection)
+            events = events.take(expression.compute_mask(events.read_exact_column))
+        signal = channel.select_from(events)
+        return signal, signal.events.read_weights() / self.input_count
 
     def take(self, indices: Array) -> SignalSample:
         """Return the sample of the events at `indices`, which are drawn at random."""
@@ -61,7 +58,7 @@ class SignalSample:
                 factors[name] = jets[np.array(numbers) - 1].prod(axis=0) ** (1 / len(numbers))
         else:
             noise = np.exp(smearing * rng.normal(size=table.row_count))
-            factors = {channel.variable.column: (1 + shift) * noise for channel in self.analysis.channels}
+            factors = {variable.column: (1 + shift) * noise for variable in self.analysis.variables}
         columns |= {name: columns[name] * factor for name, factor in factors.items() if name in columns}
         return replace(self, events=replace(self.events, table=FrameTable(pd.DataFrame(columns, copy=False))))
 

@@ -76,8 +76,8 @@ def compute_diagnostics(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> Dia
     It leaves out the windows of other excesses. The result is None if either sample is empty.
     """
     finding = hunt.finding
-    (definition,) = (entry for entry in analysis.channels if entry.name == finding.channel)
-    channel, window = select_channel(dataset, definition), finding.test.hunt.bump.window
+    channel = select_channel(dataset, *analysis.find_channel(finding.channel))
+    window = finding.test.hunt.bump.window
     ratio = window.high / window.low
     below = Interval(window.low / ratio**1.5, window.low / ratio**0.5)
     above = Interval(window.high * ratio**0.5, window.high * ratio**1.5)
@@ -92,7 +92,7 @@ def compute_diagnostics(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> Dia
         return None
     samples = _subsample_events(selected), _subsample_events(sidebands)
     features = filter(None, (_compare_feature(name, *samples) for name in _list_features(hunt, channel)))
-    directions = filter(None, (_map_directions(pair, *samples) for pair in definition.direction_columns))
+    directions = filter(None, (_map_directions(pair, *samples) for pair in channel.region.direction_columns))
     run_column = next(filter(_RUN_COLUMN.fullmatch, dataset.provenance.identifiers), None)
     return Diagnostics(
         selected_count=len(selected),
@@ -110,11 +110,11 @@ def _subsample_events(events: Dataset) -> Dataset:
 
 def _list_features(hunt: Hunt, channel: Channel) -> list[str]:
     """Return the channel's features and the leading method's, other than those that reveal the mass."""
-    definition = channel.definition
+    region = channel.region
     used = [name for name in hunt.features[hunt.finding.method] if name in channel.events.table.names]
-    unusable = {*definition.kinematic_features, *definition.embedding_features, *hunt.excluded_features}
-    unusable |= {phi for _, phi in definition.direction_columns if phi not in definition.user_features}
-    names = dict.fromkeys([*definition.features, *definition.user_features, *used])
+    unusable = {*region.kinematic_features, *region.embedding_features, *hunt.excluded_features}
+    unusable |= {phi for _, phi in region.direction_columns if phi not in region.user_features}
+    names = dict.fromkeys([*region.features, *region.user_features, *used])
     return [name for name in names if name not in unusable]
 
 

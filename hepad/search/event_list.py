@@ -23,7 +23,8 @@ def compute_selection_mask(test: SelectionResult, channel: Channel) -> Array:
 
 def describe_events(channel: Channel, analysis: Analysis) -> pd.DataFrame:
     """Return the position, identifiers, channel and masses of the events of `channel`, by table row."""
-    events, mass_columns = channel.events, [definition.variable.column for definition in analysis.channels]
+    events = channel.events
+    mass_columns = [variable.column for variable in analysis.variables]
     names = dict.fromkeys(["event", *events.provenance.identifiers, *mass_columns])
     columns = {name: events.read_exact_column(name) for name in names}
     labels = pd.Categorical.from_codes(np.zeros(len(channel), int), [channel.name])

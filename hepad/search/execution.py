@@ -1,19 +1,27 @@
 """Running one method in every channel."""
 
 import logging
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 
-from hepad.analysis.channel import Channel, restrict_channel, split_channels
+from hepad.analysis.channel import (
+    Channel,
+    RegionEvents,
+    are_disjoint,
+    restrict_channel,
+    select_region,
+    split_region,
+)
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.core.errors import Unsupported
 from hepad.search.frozen import FrozenModels, load_frozen
-from hepad.search.leakage import screen_features
+from hepad.search.leakage import screen_features, screen_region_features
 from hepad.search.methods import Method
 from hepad.search.results import ChannelResult, MethodResult, SelectionResult
-from hepad.search.scores import ChannelScores, Scores, get_preselection, list_input_columns, score_channel
+from hepad.search.scores import RegionScores, Scores, get_preselection, list_input_columns, score_region
 from hepad.search.settings import HuntSettings
 from hepad.stats.checks import Check
 
@@ -34,21 +42,20 @@ class ChannelJob:
 
 def train_method(
     method: Method, dataset: Dataset, analysis: Analysis, settings: HuntSettings
-) -> tuple[ChannelScores, dict[str, FrozenModels]]:
-    """Return the scores and the models, by channel, of a `method` that trains once.
+) -> tuple[RegionScores, dict[str, FrozenModels]]:
+    """Return the scores and the models, by region, of a `method` that trains once.
 
     If `dataset.frozen` names a directory, the models in it are applied instead of trained.
     """
-
-    def train_channel(channel: Channel) -> tuple[Scores, FrozenModels]:
-        frozen = load_frozen(method, channel.name, dataset.frozen) if dataset.frozen else None
-        columns = frozen.columns if frozen else list_input_columns(method, channel, settings)
-        channel = restrict_channel(channel, get_preselection(channel, columns))
-        return score_channel(method, _screen_method_inputs(method, channel), settings, frozen)
-
-    trained, left_out = _map_channels(train_channel, dataset, analysis)
-    scores: ChannelScores = {name: pair[0] for name, pair in trained.items()}
-    return scores | left_out, {name: pair[1] for name, pair in trained.items()}
+    scores: RegionScores = {}
+    models = {}
+    for region in analysis.regions:
+        try:
+            trained = _train_region(method, select_region(dataset, region), settings)
+            scores[region.name], models[region.name] = trained
+        except Unsupported as reason:
+            scores[region.name] = str(reason)
+    return scores, models
 
 
 def run_method(
@@ -58,29 +65,55 @@ def run_method(
     settings: HuntSettings,
     *,
     threads: int = 1,
-    scores: ChannelScores | None = None,
+    scores: RegionScores | None = None,
 ) -> MethodResult:
     """Run `method` in every channel that can support it. Given its `scores`, it trains nothing."""
     if method.trains_once and scores is None:
         scores = train_method(method, dataset, analysis, settings)[0]
+    results, left_out = [], {}
+    for region in analysis.regions:
+        region_scores = scores[region.name] if scores else None
+        if isinstance(region_scores, str):
+            left_out[region.name] = region_scores
+            continue
+        members = select_region(dataset, region)
+        preselection = get_preselection(members, region_scores.columns if region_scores else ())
+        members = restrict_channel(members, preselection)
+        for channel in split_region(members):
+            channel_scores = region_scores.restrict(members, channel) if region_scores else None
+            job = ChannelJob(method, channel, settings, threads, channel_scores, preselection)
+            try:
+                results.append(_search_channel(job))
+            except Unsupported as reason:
+                left_out[channel.name] = str(reason)
+    left_out |= dict(analysis.unavailable_channels)
+    for name, cause in left_out.items():
+        logger.info("%s is left out of the %s channel: %s", method.name, name, cause)
+    weights = tuple(analysis.find_channel(result.channel)[0].trials_weight for result in results)
+    overlapping = _find_overlapping_quantities(results, dataset, analysis)
+    return MethodResult(method.name, tuple(results), left_out, weights, overlapping)
 
-    def search_channel(channel: Channel) -> ChannelResult:
-        if isinstance(channel_scores := scores[channel.name] if scores else None, str):
-            raise Unsupported(channel_scores)
-        preselection = get_preselection(channel, channel_scores.columns if channel_scores else ())
-        channel = restrict_channel(channel, preselection)
-        channel = channel if channel_scores else _screen_method_inputs(method, channel)
-        job = ChannelJob(method, channel, settings, threads, channel_scores, preselection)
-        result: ChannelResult = resolve_name(f"hepad.search.{method.run}")(job)
-        tests = tuple(_add_checks(test, dataset.checks) for test in result.tests)
-        excluded = result.excluded_features | channel.excluded_features
-        return replace(result, tests=tests, variable=channel.variable, excluded_features=excluded)
 
-    results, left_out = _map_channels(search_channel, dataset, analysis)
-    for name, reason in left_out.items():
-        logger.info("%s is left out of the %s channel: %s", method.name, name, reason)
-    weights = tuple(channel.trials_weight for channel in analysis.channels if channel.name in results)
-    return MethodResult(method.name, tuple(results.values()), left_out, weights)
+def _train_region(
+    method: Method, members: RegionEvents, settings: HuntSettings
+) -> tuple[Scores, FrozenModels]:
+    directory = members.events.frozen
+    frozen = load_frozen(method, members.name, directory) if directory else None
+    columns = frozen.columns if frozen else list_input_columns(method, members, settings)
+    members = restrict_channel(members, get_preselection(members, columns))
+    if method.inputs == "features":
+        members = screen_region_features(members)
+    return score_region(method, members, settings, frozen)
+
+
+def _search_channel(job: ChannelJob) -> ChannelResult:
+    if job.method.inputs == "features" and job.scores is None:
+        job = replace(job, channel=screen_features(job.channel))
+    channel = job.channel
+    result: ChannelResult = resolve_name(f"hepad.search.{job.method.run}")(job)
+    tests = tuple(_add_checks(test, channel.events.checks) for test in result.tests)
+    excluded = result.excluded_features | channel.excluded_features
+    return replace(result, tests=tests, variable=channel.variable, excluded_features=excluded)
 
 
 def _add_checks(test: SelectionResult, checks: tuple[Check, ...]) -> SelectionResult:
@@ -88,18 +121,11 @@ def _add_checks(test: SelectionResult, checks: tuple[Check, ...]) -> SelectionRe
     return replace(test, checks=test.checks + checks, further=further)
 
 
-def _screen_method_inputs(method: Method, channel: Channel) -> Channel:
-    return screen_features(channel) if method.inputs == "features" else channel
-
-
-def _map_channels[Result](
-    function: Callable[[Channel], Result], dataset: Dataset, analysis: Analysis
-) -> tuple[dict[str, Result], dict[str, str]]:
-    """Return the result of `function` for each channel, and the reason for each channel that has none."""
-    results, left_out = {}, {}
-    for channel in split_channels(dataset, analysis):
-        try:
-            results[channel.name] = function(channel)
-        except Unsupported as reason:
-            left_out[channel.name] = str(reason)
-    return results, left_out | dict(analysis.unavailable_channels)
+def _find_overlapping_quantities(
+    results: Sequence[ChannelResult], dataset: Dataset, analysis: Analysis
+) -> tuple[str, ...]:
+    """Return the quantities whose `results` come from regions that share an event of `dataset`."""
+    regions = defaultdict(list)
+    for result in results:
+        regions[result.variable.quantity].append(analysis.find_channel(result.channel)[0])
+    return tuple(name for name, group in regions.items() if group[1:] and not are_disjoint(dataset, group))

@@ -19,7 +19,7 @@ _SAMPLE_SIZE = 50_000  # enough for a distance to 0.005
 
 @dataclass(frozen=True)
 class FrozenModels:
-    """One channel's models, and the columns that they take; none for images."""
+    """One region's models, and the columns that they take; none for images."""
 
     models: FoldModels
     columns: list[str]
@@ -42,19 +42,19 @@ def freeze_models(models: FoldModels, columns: list[str], features: Array) -> Fr
     return FrozenModels(models, columns, knots, _compute_fractions(features, knots))
 
 
-def save_frozen(by_channel: dict[str, FrozenModels], path: Path, network_checksum: str) -> None:
-    """Write one method's models, by channel, to the safetensors file `path`.
+def save_frozen(by_region: dict[str, FrozenModels], path: Path, network_checksum: str) -> None:
+    """Write one method's models, by region, to the safetensors file `path`.
 
     `network_checksum` identifies the pretrained network that computed any embedding among their columns.
     """
     arrays: dict[str, Array] = {}
     notes = {}
-    for channel, frozen in by_channel.items():
+    for region, frozen in by_region.items():
         scorers = frozen.models.scorers
-        arrays |= {f"{channel}/knots": frozen.knots, f"{channel}/shares": frozen.fractions}
+        arrays |= {f"{region}/knots": frozen.knots, f"{region}/shares": frozen.fractions}
         for fold, scorer in enumerate(scorers):
-            arrays |= {f"{channel}/{fold}/{name}": array for name, array in scorer.state().items()}
-        notes[channel] = {
+            arrays |= {f"{region}/{fold}/{name}": array for name, array in scorer.state().items()}
+        notes[region] = {
             "columns": frozen.columns,
             "folds": len(scorers),
             "seed": frozen.models.seed,
@@ -64,13 +64,13 @@ def save_frozen(by_channel: dict[str, FrozenModels], path: Path, network_checksu
     save_arrays(arrays, notes, path)
 
 
-def load_frozen(method: Method, channel: str, directory: Path) -> FrozenModels:
-    """Read the models of `method` for `channel` from `directory`, or raise `Unsupported` if it has none."""
+def load_frozen(method: Method, region: str, directory: Path) -> FrozenModels:
+    """Read the models of `method` for `region` from `directory`, or raise `Unsupported` if it has none."""
     path = directory / f"{method.name}.safetensors"
     arrays, notes = load_arrays(path) if path.exists() else ({}, {})
-    if channel not in notes or method.make_scorer is None:
-        raise Unsupported(f"{directory} has no frozen {method.name} for the {channel} channel")
-    note, stored = notes[channel], select_by_prefix(f"{channel}/", arrays)
+    if region not in notes or method.make_scorer is None:
+        raise Unsupported(f"{directory} has no frozen {method.name} for the {region} channel")
+    note, stored = notes[region], select_by_prefix(f"{region}/", arrays)
     entry = SCORERS.get(method.name)
     # A preset would fill in the settings that were added after the models were stored.
     values = {key: value for key, value in note["settings"].items() if key != "preset"}

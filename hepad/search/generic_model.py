@@ -51,7 +51,7 @@ class GenericModel:
     cluster_rule = ClusterRule()
 
     def list_columns(self, channel: Channel) -> list[str]:
-        return [*channel.definition.features, *channel.definition.user_features]
+        return [*channel.region.features, *channel.region.user_features]
 
     def calibrate(self, channel: Channel) -> Calibration:
         if not (columns := self.list_columns(channel)):

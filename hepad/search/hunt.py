@@ -113,7 +113,7 @@ class HuntCache:
     """What each method has produced. `run_hunt` computes only what is missing, and adds it."""
 
     results: dict[str, MethodResult] = field(default_factory=dict)
-    models: dict[str, dict[str, FrozenModels]] = field(default_factory=dict)  # by method, then by channel
+    models: dict[str, dict[str, FrozenModels]] = field(default_factory=dict)  # by method, then by region
 
 
 def run_hunt(

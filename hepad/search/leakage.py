@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from hepad.analysis.channel import Channel
+from hepad.analysis.channel import Channel, RegionEvents, split_region
 from hepad.core.types import Array
 from hepad.search.binning import MIN_EVENTS
 from hepad.search.ranks import compute_column_ranks, fit_column_ranks
@@ -27,7 +27,7 @@ _TREE_COUNT = 80
 
 def screen_features(channel: Channel) -> Channel:
     """Return `channel` without the user's features that are constant or determine the mass."""
-    names = list(channel.definition.user_features)
+    names = list(channel.region.user_features)
     if not names or len(channel) < MIN_EVENTS:
         return channel
     excluded = {name: "is constant" for name in names if _is_constant(channel.events.read_column(name))}
@@ -43,8 +43,21 @@ def screen_features(channel: Channel) -> Channel:
         excluded[name] = f"is left out because, with the other features, it reveals {channel.variable.column}"
     for name, reason in excluded.items():
         logger.warning("%s channel: the feature %s %s", channel.name, name, reason)
-    retained_features = tuple(name for name in channel.definition.user_features if name not in excluded)
-    return Channel(replace(channel.definition, user_features=retained_features), channel.events, excluded)
+    retained_features = tuple(name for name in channel.region.user_features if name not in excluded)
+    region = replace(channel.region, user_features=retained_features)
+    return replace(channel, region=region, excluded_features=excluded)
+
+
+def screen_region_features(members: RegionEvents) -> RegionEvents:
+    """Return `members` without the user's features that are constant or determine any of their variables."""
+    if not members.region.user_features:
+        return members
+    excluded: dict[str, str] = {}
+    for channel in split_region(members):
+        excluded |= screen_features(channel).excluded_features
+    retained_features = tuple(name for name in members.region.user_features if name not in excluded)
+    region = replace(members.region, user_features=retained_features)
+    return replace(members, region=region, excluded_features=excluded)
 
 
 def reveals_mass(channel: Channel, column: str) -> bool:
@@ -76,12 +89,12 @@ def _compute_divergence(ranks: Array, mass: Array) -> float:
 
 def _find_joint_leaks(columns: dict[str, Array], sample: Channel) -> list[str]:
     """Return those of `columns` to drop, the highest gain first, until no regression predicts the mass."""
-    model, log_mass, leaks = sample.definition.scan_model, np.log(sample.mass), []
+    model, log_mass, leaks = sample.region.scan_model, np.log(sample.mass), []
     if len(columns) + bool(model) < 2:
         return []
     covariate_inputs = np.zeros((len(sample), 1))
     if model:
-        baseline_sample = replace(sample, definition=replace(sample.definition, user_features=()))
+        baseline_sample = replace(sample, region=replace(sample.region, user_features=()))
         covariate_inputs = model.compute_covariates(
             baseline_sample, model.calibrate(baseline_sample)
         ).compute_model_inputs()

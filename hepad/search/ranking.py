@@ -31,7 +31,7 @@ class Ranking:
 
 def get_scan_model(channel: Channel) -> ScanModel[Any]:
     """Return the scan model of the definition of `channel`, or else the generic one."""
-    return channel.definition.scan_model or GenericModel()
+    return channel.region.scan_model or GenericModel()
 
 
 def get_max_selection_size(covariates: Covariates) -> int:

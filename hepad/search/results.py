@@ -129,3 +129,5 @@ class MethodResult:
     channels: tuple[ChannelResult, ...]
     left_out: dict[str, str]  # the reason, for each channel that the method could not run on
     channel_weights: tuple[float, ...] = (2.0, 1.0)  # trials weights; the default is format version 1's
+    # Those whose channels share events, so that their p-values may not be combined.
+    overlapping_quantities: tuple[str, ...] = ()

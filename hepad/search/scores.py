@@ -1,14 +1,14 @@
-"""Anomaly scores of a channel's events: their inputs, the training in folds, and the stored form."""
+"""Anomaly scores of a region's events: their inputs, the training in folds, and the stored form."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hepad.analysis.channel import Channel
+from hepad.analysis.channel import RegionEvents
 from hepad.analysis.dither import draw_row_uniforms
 from hepad.core.errors import Unsupported
 from hepad.core.files import load_arrays, save_arrays, select_by_prefix
@@ -28,7 +28,7 @@ _NOTES = ("columns", "excluded_features", "histories", "drift")
 
 @dataclass(frozen=True)
 class Scores:
-    """One method's scores in one channel."""
+    """One method's scores in one region."""
 
     raw: Array
     ranks: Array  # on a standard normal scale, fold by fold, since each model has its own scale
@@ -39,50 +39,57 @@ class Scores:
     histories: list[dict[str, list[float]]] = field(default_factory=lambda: [{}])
     drift: dict[str, float] = field(default_factory=dict)
 
+    def restrict(self, members: RegionEvents, subset: RegionEvents) -> Scores:
+        """Return the scores of `subset`, given that these are the scores of `members`."""
+        is_kept = np.isin(members.rows, subset.rows, kind="table")
+        scores = replace(self, raw=self.raw[is_kept], ranks=self.ranks[is_kept])
+        if members.reference is None or subset.reference is None:
+            return scores
+        is_kept = np.isin(members.reference.rows, subset.reference.rows, kind="table")
+        return replace(scores, reference_ranks=self.reference_ranks[is_kept])
 
-ChannelScores = dict[str, Scores | str]  # by channel; a string is the reason that there are none
+
+RegionScores = dict[str, Scores | str]  # by region; a string is the reason that there are none
 
 
-def score_channel(
-    method: Method, channel: Channel, settings: HuntSettings, frozen: FrozenModels | None = None
+def score_region(
+    method: Method, members: RegionEvents, settings: HuntSettings, frozen: FrozenModels | None = None
 ) -> tuple[Scores, FrozenModels]:
     """Train `method` in folds, or apply the `frozen` models. Return the scores and the models."""
-    channel.require_events(MIN_EVENTS)
+    members.require_events(MIN_EVENTS)
     model_settings = settings.get_model_settings(method.name)
-    columns = frozen.columns if frozen else list_input_columns(method, channel, settings)
+    columns = frozen.columns if frozen else list_input_columns(method, members, settings)
     if not columns and not method.needs_images:
-        raise Unsupported(channel.describe_missing_features())
-    if leaks := [name for name in columns if name in channel.excluded_features]:
-        raise Unsupported(f"the frozen model takes {leaks[0]}, which {channel.excluded_features[leaks[0]]}")
-    reference = channel.reference
+        raise Unsupported(members.describe_missing_features())
+    if leaks := [name for name in columns if name in members.excluded_features]:
+        raise Unsupported(f"the frozen model takes {leaks[0]}, which {members.excluded_features[leaks[0]]}")
+    reference = members.reference
     reference_features = (
         None if reference is None else read_inputs(method, reference, columns, model_settings)
     )
-    features = read_inputs(method, channel, columns, model_settings)
+    features = read_inputs(method, members, columns, model_settings)
     drift = frozen.compute_drift(features) if frozen else {}
     if frozen is None:
-        embedding = [
-            index for index, name in enumerate(columns) if name in channel.definition.embedding_features
-        ]
-        trained = train_folds(method, features, channel.mass, settings, embedding_columns=tuple(embedding))
+        embedding = [index for index, name in enumerate(columns) if name in members.region.embedding_features]
+        trained = train_folds(method, features, members.mass, settings, embedding_columns=tuple(embedding))
         frozen = freeze_models(trained, columns, features)
     models = frozen.models
     scores = rank_scores(
-        channel,
+        members,
         models.score(features),
         None if reference_features is None else models.score(reference_features),
         len(models.scorers),
         models.seed,
     )
     notes: dict[str, Any] = {"histories": [scorer.history for scorer in models.scorers], "drift": drift}
-    notes |= {"columns": columns or [method.inputs], "excluded_features": channel.excluded_features}
+    notes |= {"columns": columns or [method.inputs], "excluded_features": members.excluded_features}
     return Scores(**vars(scores) | notes), frozen
 
 
-def get_preselection(channel: Channel, columns: Collection[str]) -> str | None:
-    """Return the expression that events of `channel` must pass before a model of `columns` scores them."""
-    takes_embedding = all(name in columns for name in channel.definition.embedding_features)
-    return channel.definition.score_selection if takes_embedding else None
+def get_preselection(members: RegionEvents, columns: Collection[str]) -> str | None:
+    """Return the expression that `members` must pass before a model of `columns` scores them."""
+    takes_embedding = all(name in columns for name in members.region.embedding_features)
+    return members.region.score_selection if takes_embedding else None
 
 
 def train_folds(
@@ -101,21 +108,21 @@ def train_folds(
 
 
 def rank_scores(
-    channel: Channel, raw: Array, reference_raw: Array | None = None, fold_count: int = 1, seed: int = 0
+    members: RegionEvents, raw: Array, reference_raw: Array | None = None, fold_count: int = 1, seed: int = 0
 ) -> Scores:
-    """Return the `raw` scores of the events of `channel`, and of its reference sample, with their ranks."""
+    """Return the `raw` scores of `members`, and of their reference sample, with their ranks."""
     raw, folds = fill_missing(raw), assign_folds(len(raw), fold_count, seed)
     if np.ptp(raw) == 0:
         raise Unsupported("every event has the same score")
-    ranks, tie_breakers = np.empty(len(raw)), draw_row_uniforms(channel.rows, "scores")
+    ranks, tie_breakers = np.empty(len(raw)), draw_row_uniforms(members.rows, "scores")
     for fold in range(fold_count):
         indices = np.flatnonzero(folds == fold)
         order = np.lexsort((tie_breakers[indices], raw[indices]))
         ranks[indices[order]] = compute_normal_ranks(np.arange(len(indices)))
     knots = np.array([fit_rank_knots(raw[folds == fold]) for fold in range(fold_count)])
-    if reference_raw is None or channel.reference is None:
+    if reference_raw is None or members.reference is None:
         return Scores(raw, ranks, knots, np.zeros(0))
-    return Scores(raw, ranks, knots, apply_fold_knots(reference_raw, channel.reference.rows, knots, seed))
+    return Scores(raw, ranks, knots, apply_fold_knots(reference_raw, members.reference.rows, knots, seed))
 
 
 def apply_fold_knots(raw: Array, rows: Array, knots: Array, seed: int) -> Array:
@@ -127,48 +134,49 @@ def apply_fold_knots(raw: Array, rows: Array, knots: Array, seed: int) -> Array:
     return ranks
 
 
-def read_inputs(method: Method, channel: Channel, columns: list[str], model_settings: Any) -> Array:
-    """Return the `columns` of the events of `channel`, or their images if `method` takes those."""
-    events = channel.events
+def read_inputs(method: Method, members: RegionEvents, columns: list[str], model_settings: Any) -> Array:
+    """Return the `columns` of `members`, or their images if `method` takes those."""
+    events = members.events
     if missing := [name for name in columns if name not in events.table.names]:
         raise Unsupported(f"the model takes the column {missing[0]}, which the events lack")
     if not method.needs_images:
         return np.array([fill_missing(events.read_column(name)) for name in columns], np.float32).T
-    if events.images is None or not channel.definition.has_images:
-        raise Unsupported(f"no images in the {channel.name} channel: they need raw events, and no reference")
+    if events.images is None or not members.region.has_images:
+        raise Unsupported(f"no images in the {members.name} channel: they need raw events, and no reference")
     if method.inputs == "images":
-        return events.images[channel.rows]
+        return events.images[members.rows]
     from hepad.embeddings.jets import embed_jets  # imports the pretrained networks
 
-    return embed_jets(events.images[channel.rows], model_settings.weights_folder)
+    return embed_jets(events.images[members.rows], model_settings.weights_folder)
 
 
-def save_scores(scores: ChannelScores, path: Path) -> None:
+def save_scores(scores: RegionScores, path: Path) -> None:
     """Write one method's `scores` to the safetensors file `path`."""
-    scored = {channel: entry for channel, entry in scores.items() if isinstance(entry, Scores)}
+    scored = {region: entry for region, entry in scores.items() if isinstance(entry, Scores)}
     arrays = {
-        f"{channel}/{name}": getattr(entry, name) for channel, entry in scored.items() for name in _ARRAYS
+        f"{region}/{name}": getattr(entry, name) for region, entry in scored.items() for name in _ARRAYS
     }
-    notes = {channel: {name: getattr(entry, name) for name in _NOTES} for channel, entry in scored.items()}
+    notes = {region: {name: getattr(entry, name) for name in _NOTES} for region, entry in scored.items()}
     save_arrays(arrays, scores | notes, path)
 
 
-def load_scores(path: Path) -> ChannelScores:
+def load_scores(path: Path) -> RegionScores:
     """Read what `save_scores` wrote to `path`."""
     arrays, notes = load_arrays(path)
     return {
-        channel: note if isinstance(note, str) else Scores(**(note | select_by_prefix(f"{channel}/", arrays)))
-        for channel, note in notes.items()
+        region: note if isinstance(note, str) else Scores(**(note | select_by_prefix(f"{region}/", arrays)))
+        for region, note in notes.items()
     }
 
 
-def list_input_columns(method: Method, channel: Channel, settings: HuntSettings) -> list[str]:
-    """Return the features of `channel` that `method` trains on: those that the reference sample has too."""
+def list_input_columns(method: Method, members: RegionEvents, settings: HuntSettings) -> list[str]:
+    """Return the features of `members` that `method` trains on: those that the reference sample has too."""
     if method.needs_images:
         return []
-    definition, model_settings = channel.definition, settings.get_model_settings(method.name)
-    kinematic = definition.kinematic_features if getattr(model_settings, "kinematics", False) else ()
-    available = (channel.events.reference or channel.events).table.names
-    embedding = definition.embedding_features if getattr(model_settings, "embedding", True) else ()
-    names = {*definition.features, *definition.user_features, *kinematic, *embedding}
+    region = members.region
+    model_settings = settings.get_model_settings(method.name)
+    kinematic = region.kinematic_features if getattr(model_settings, "kinematics", False) else ()
+    available = (members.events.reference or members.events).table.names
+    embedding = region.embedding_features if getattr(model_settings, "embedding", True) else ()
+    names = {*region.features, *region.user_features, *kinematic, *embedding}
     return sorted(names.intersection(available))

@@ -25,4 +25,4 @@ def bin_segments(channel: Channel, settings: SearchSettings) -> Iterator[tuple[B
     if not usable:
         raise Unsupported(f"too few events or unmasked bins in the {channel.name} channel's search range")
     for binned in usable:
-        yield binned, CovariateFrame(channel.definition.user_features, calibration, binned.grid)
+        yield binned, CovariateFrame(channel.region.user_features, calibration, binned.grid)

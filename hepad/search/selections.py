@@ -68,7 +68,7 @@ class CovariateFrame:
 
     def compute_covariates(self, channel: Channel) -> tuple[Any, Array]:
         """Return the covariates of the events of `channel`, and whether the model covers each."""
-        channel = replace(channel, definition=replace(channel.definition, user_features=self.user_features))
+        channel = replace(channel, region=replace(channel.region, user_features=self.user_features))
         covariates: Covariates = get_scan_model(channel).compute_covariates(channel, self.calibration)
         return covariates, self.grid.assign_bins(channel.mass, covariates)[2]
 

@@ -1,7 +1,9 @@
 """How the tests of a hunt combine into one verdict, corrected for the look-elsewhere effect."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from hepad.analysis.variable import Variable
@@ -41,6 +43,7 @@ class Finding:
             "reason": "; ".join(map(str, self.test.failures)) or None,
             "method": self.method,
             "channel": self.channel,
+            "variable": self.variable.column,
             "combined": self.combined,
             "selection": self.test.selection,
             "masses": self.test.masses,
@@ -51,19 +54,31 @@ class Finding:
         }
 
 
+@dataclass(frozen=True)
+class _Candidate:
+    """A finding whose p-value is not yet corrected, and the fraction of the error rate that is its own."""
+
+    finding: Finding
+    trial: SelectionResult  # one spectrum or scan, which may hold several separate excesses
+    share: float  # the shares of all trials sum to 1
+
+    def apply_trials_factor(self) -> Finding:
+        """Return the finding with its p-value corrected for the trials factor 1 / `share`."""
+        return replace(self.finding, global_p=correct_for_trials(self.finding.global_p, 1 / self.share))
+
+
+def correct_for_trials(p_value: PValue, trials_factor: float) -> PValue:
+    """Return `p_value` with Sidak's correction, which is conservative for tests that share events."""
+    if trials_factor <= 1:
+        return p_value
+    return apply_sidak_correction([p_value, NO_EXCESS], [1, trials_factor - 1])[1]
+
+
 def combine_channels(result: MethodResult) -> Finding:
     """Return a method's leading test: `invalid` if the most significant fails and no other has evidence."""
-    findings = [_combine_tests(result.method, channel) for channel in result.channels]
-    weights = list(result.channel_weights[: len(findings)])
-    if len(findings) > 1:
-        findings, weights = [*findings, _apply_fisher_combination(findings)], [*weights, _COMBINED_WEIGHT]
-    leading = _select_leading(findings, weights)
-    candidates = (
-        Finding(result.method, channel.channel, channel.variable, test, NO_EXCESS)
-        for channel in result.channels
-        for test in channel.iterate_results()
-    )
-    most_significant = min(candidates, key=lambda finding: finding.test.hunt.global_p.log_p)
+    candidates = _list_method_candidates(result)
+    leading = _select_leading(candidates)
+    most_significant = _find_most_significant(candidate.finding for candidate in candidates)
     return most_significant if most_significant.test.failures and not leading.is_claim else leading
 
 
@@ -73,8 +88,10 @@ def combine_methods(results: Sequence[MethodResult]) -> Finding:
     If such a method has the only sizeable excess, `none` would hide it, so the hunt is invalid too.
     """
     findings = [combine_channels(result) for result in results if result.channels]
-    leading = _select_leading(findings, [get_trials_weight(finding.method) for finding in findings])
-    most_significant = min(findings, key=lambda finding: finding.test.hunt.global_p.log_p)
+    valid_methods = {finding.method for finding in findings if not finding.test.failures}
+    candidates = [entry for entry in _list_candidates(results) if entry.finding.method in valid_methods]
+    leading = _select_leading(candidates) if candidates else findings[0]
+    most_significant = _find_most_significant(findings)
     is_unexplained = most_significant.test.failures and most_significant.test.hunt.global_p.verdict != "none"
     return most_significant if is_unexplained and not leading.is_claim else leading
 
@@ -84,61 +101,90 @@ def list_excesses(results: Sequence[MethodResult]) -> list[Finding]:
 
     Where several methods, cuts or channels see one excess, it is listed once.
     """
-    completed, leading = [result for result in results if result.channels], combine_methods(results)
-    total_weight, candidates = sum(get_trials_weight(result.method) for result in completed), []
-    for result in completed:
-        weights = result.channel_weights[: len(result.channels)]
-        channel_total = sum(weights) + _COMBINED_WEIGHT * (len(weights) > 1)
-        for channel, weight in zip(result.channels, weights, strict=True):
-            trials = (
-                len(channel.tests) * channel_total / weight * total_weight / get_trials_weight(result.method)
-            )
-            for trial in channel.tests:
-                for test in (trial, *trial.further):
-                    p_value = _correct_for_trials(test.validated_p_value, trials)
-                    finding = Finding(result.method, channel.channel, channel.variable, test, p_value)
-                    candidates.append((leading if test is leading.test else finding, trial))
+    corrected = [(entry.apply_trials_factor(), entry.trial) for entry in _list_candidates(results)]
     listed: list[tuple[Finding, SelectionResult]] = []
-    for finding, trial in sorted(candidates, key=lambda pair: pair[0].global_p.log_p):
-        others = (other for other, other_trial in listed if other_trial is not trial)
+    for finding, trial in sorted(corrected, key=lambda pair: pair[0].global_p.log_p):
+        others = (
+            other for other, other_trial in listed if other_trial is not trial or other.test is finding.test
+        )
         if finding.is_claim and not any(_is_same_excess(finding, other) for other in others):
             listed.append((finding, trial))
     return [finding for finding, _ in listed]
 
 
-def _correct_for_trials(p_value: PValue, trials: float) -> PValue:
-    return apply_sidak_correction([p_value, NO_EXCESS], [1, trials - 1])[1] if trials > 1 else p_value
-
-
-def _is_same_excess(first: Finding, second: Finding) -> bool:
-    """Return whether the windows overlap, or are apart by less than half the width of the narrower."""
-    a, b = first.test.hunt.bump.window, second.test.hunt.bump.window
-    return max(a.low, b.low) - min(a.high, b.high) < min(a.high - a.low, b.high - b.low) / 2
-
-
-def _select_leading(findings: Sequence[Finding], weights: Sequence[float]) -> Finding:
-    index, corrected = apply_sidak_correction([finding.global_p for finding in findings], weights)
-    valid = [finding for finding in findings if not finding.test.failures]
-    return replace(
-        valid[0] if valid and findings[index].test.failures else findings[index], global_p=corrected
-    )
-
-
-def _combine_tests(method: str, result: ChannelResult) -> Finding:
-    tests = [min((test, *test.further), key=lambda t: t.validated_p_value.log_p) for test in result.tests]
-    findings = [
-        Finding(method, result.channel, result.variable, test, test.validated_p_value) for test in tests
+def _list_candidates(results: Sequence[MethodResult]) -> list[_Candidate]:
+    """Return the candidates of a hunt, in which each method that ran has the share of its trials weight."""
+    completed = [result for result in results if result.channels]
+    total_weight = sum(get_trials_weight(result.method) for result in completed)
+    return [
+        replace(candidate, share=candidate.share * get_trials_weight(result.method) / total_weight)
+        for result in completed
+        for candidate in _list_method_candidates(result)
     ]
-    return _select_leading(findings, [1.0] * len(findings))
 
 
-def _apply_fisher_combination(findings: Sequence[Finding]) -> Finding:
-    """Combine the p-values of independent channels, if their best windows overlap."""
+def _list_method_candidates(result: MethodResult) -> list[_Candidate]:
+    """Return the candidates of each channel, and a combination for each quantity in disjoint regions."""
+    by_channel = [list(_iterate_channel_candidates(result.method, channel)) for channel in result.channels]
+    by_quantity = defaultdict(list)
+    for channel, candidates in zip(result.channels, by_channel, strict=True):
+        if channel.variable.quantity not in result.overlapping_quantities:
+            by_quantity[channel.variable.quantity].append(candidates)
+    combinations = [[_apply_fisher_combination(group)] for group in by_quantity.values() if len(group) > 1]
+    weights = [*result.channel_weights[: len(by_channel)], *[_COMBINED_WEIGHT] * len(combinations)]
+    total_weight = sum(weights)
+    return [
+        replace(candidate, share=candidate.share * weight / total_weight)
+        for candidates, weight in zip([*by_channel, *combinations], weights, strict=True)
+        for candidate in candidates
+    ]
+
+
+def _iterate_channel_candidates(method: str, result: ChannelResult) -> Iterator[_Candidate]:
+    for trial in result.tests:
+        for test in (trial, *trial.further):
+            finding = Finding(method, result.channel, result.variable, test, test.validated_p_value)
+            yield _Candidate(finding, trial, 1 / len(result.tests))
+
+
+def _apply_fisher_combination(channels: Sequence[Sequence[_Candidate]]) -> _Candidate:
+    """Combine the p-values of `channels` that share no event, if their best windows overlap."""
+    findings = [_select_leading(candidates) for candidates in channels]
     best = min(findings, key=lambda finding: finding.global_p.log_p)
     lows, highs = zip(*(finding.test.hunt.bump.window for finding in findings), strict=True)
     if max(lows) >= min(highs) or any(finding.test.failures for finding in findings):
-        return replace(best, global_p=NO_EXCESS)
-    p_values = [finding.global_p for finding in findings]
-    log_p = compute_log_gamma_tail(len(p_values), -sum(p.log_p for p in p_values))
-    error = sum(p.relative_error**2 for p in p_values) ** 0.5
-    return replace(best, global_p=PValue(log_p, error, any(p.is_bound for p in p_values)), combined=True)
+        combined = replace(best, global_p=NO_EXCESS)
+    else:
+        p_values = [finding.global_p for finding in findings]
+        log_p = compute_log_gamma_tail(len(p_values), -sum(p.log_p for p in p_values))
+        error = sum(p.relative_error**2 for p in p_values) ** 0.5
+        p_value = PValue(log_p, error, any(p.is_bound for p in p_values))
+        combined = replace(best, global_p=p_value, combined=True)
+    trial = next(entry.trial for entry in chain(*channels) if entry.finding.test is best.test)
+    return _Candidate(combined, trial, 1.0)
+
+
+def _select_leading(candidates: Iterable[_Candidate]) -> Finding:
+    """Return the finding with the smallest corrected p-value; of equal ones, the most significant valid."""
+    findings = (candidate.apply_trials_factor() for candidate in candidates)
+    return min(
+        findings,
+        key=lambda finding: (
+            finding.global_p.log_p,
+            bool(finding.test.failures),
+            finding.test.validated_p_value.log_p,
+        ),
+    )
+
+
+def _find_most_significant(findings: Iterable[Finding]) -> Finding:
+    """Return the finding whose test is the most significant, whether or not its checks pass."""
+    return min(findings, key=lambda finding: finding.test.hunt.global_p.log_p)
+
+
+def _is_same_excess(first: Finding, second: Finding) -> bool:
+    """Return whether two windows in one quantity overlap, or are apart by under half the narrower's width."""
+    if first.variable.quantity != second.variable.quantity:
+        return False
+    a, b = first.test.hunt.bump.window, second.test.hunt.bump.window
+    return max(a.low, b.low) - min(a.high, b.high) < min(a.high - a.low, b.high - b.low) / 2

@@ -72,7 +72,7 @@ def write_performance(job: Job) -> None:
 def run_null_spectra(job: Job) -> None:
     """Write the p-values of one batch of one background model's null spectra."""
     batch = int(job.wildcards["part"])
-    channel = split_channels(*job.load_events())[0]
+    channel = next(split_channels(*job.load_events()))
     count = job.config.studies.spectra // BATCHES
     save_record(
         simulate_null_spectra(job.wildcards["model"], count, channel, job.config, batch), job.output["result"]

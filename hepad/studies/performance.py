@@ -21,7 +21,7 @@ from hepad.search.leakage import screen_features
 from hepad.search.methods import Method, get_method
 from hepad.search.ranking import get_scan_model
 from hepad.search.results import ScoreSummary, SelectionResult
-from hepad.search.scores import get_preselection, list_input_columns, score_channel, train_folds
+from hepad.search.scores import get_preselection, list_input_columns, score_region, train_folds
 from hepad.search.settings import HuntSettings
 
 CONFIGURED = "as configured"
@@ -75,7 +75,7 @@ def evaluate_scorer(
     channel = (
         select_all_dijets(dataset, analysis)
         if is_multijet(analysis)
-        else split_channels(dataset, analysis)[0]
+        else next(split_channels(dataset, analysis))
     )
     channel, classes = screen_features(channel), kinds[channel.rows]
     signal = np.flatnonzero(classes != "")
@@ -110,7 +110,7 @@ def _evaluate_unsupervised(
 ) -> Variant:
     """Return the separation and the sculpting, after any cut that a hunt applies before this scorer."""
     events = channel.events
-    frozen = load_frozen(method, channel.name, events.frozen) if events.frozen else None
+    frozen = load_frozen(method, channel.region.name, events.frozen) if events.frozen else None
     # The held-out events are the reference sample, so that their ranks are on the training sample's scale.
     training = replace(channel, events=replace(events.take(is_trained), reference=events.take(~is_trained)))
     columns = frozen.columns if frozen else list_input_columns(method, training, settings)
@@ -118,7 +118,7 @@ def _evaluate_unsupervised(
     training = restrict_channel(training, preselection)
     if not (held_out := training.reference):
         raise InputError(f"the performance study: no held-out signal event passes {preselection}")
-    scores = score_channel(method, training, settings, frozen)[0]
+    scores = score_region(method, training, settings, frozen)[0]
     training = replace(training, events=replace(training.events, reference=None))
     result = search_percentiles(
         ChannelJob(method, training, settings, scores=scores, preselection=preselection)

@@ -9,6 +9,7 @@ from hepad.stats.significance import PValue, Verdict
 if TYPE_CHECKING:  # the workflow reads VARIATIONS, and must start quickly
     from hepad.analysis.dataset import Dataset
     from hepad.analysis.definitions import Analysis
+    from hepad.analysis.variable import Variable
     from hepad.search.settings import HuntSettings
 
 VARIATIONS = {
@@ -45,7 +46,7 @@ def rerun_method(
     if variation == "bins_and_cuts":
         update = {"bin_width": _BIN_SCALE * settings.search.bin_width, "percentiles": _PERCENTILES}
         settings = settings.model_copy(update={"search": settings.search.model_copy(update=update)})
-        analysis = _scale_resolutions(analysis)
+        analysis = analysis.map_variables(_scale_resolution)
     elif variation.endswith("half"):
         middle = len(dataset) // 2
         dataset = dataset.take(slice(middle) if variation == "first_half" else slice(middle, None))
@@ -62,10 +63,6 @@ def rerun_method(
     )
 
 
-def _scale_resolutions(analysis: Analysis) -> Analysis:
-    """Return `analysis` with wider bins in each channel whose resolution sets their width."""
-    channels = []
-    for channel in analysis.channels:
-        resolution = channel.variable.resolution and _BIN_SCALE * channel.variable.resolution
-        channels.append(replace(channel, variable=replace(channel.variable, resolution=resolution)))
-    return replace(analysis, channels=tuple(channels))
+def _scale_resolution(variable: Variable) -> Variable:
+    """Return `variable` with wider bins, if its resolution sets their width."""
+    return replace(variable, resolution=variable.resolution and _BIN_SCALE * variable.resolution)

@@ -72,7 +72,7 @@ def test_the_network_separates_real_signal_events_better_than_the_shapes(shared)
     is_signal = pd.read_hdf(path).iloc[features["event"], -1].to_numpy() > 0
     for table in (features, features.drop(columns=[*EMBEDDING_COLUMNS, *SIGNAL_SCORE_COLUMNS])):
         channel = make_channel(table.assign(jet3_pt=0.0))  # every event is a dijet
-        model = channel.definition.scan_model
+        model = channel.region.scan_model
         covariates = model.compute_covariates(channel, model.calibrate(channel))
         hypothesis = min(
             (

@@ -133,7 +133,7 @@ def test_rankings_do_not_depend_on_the_block_size(monkeypatch):
 
 def test_a_model_that_ignores_sculpting_fails_the_spurious_signal_check():
     channel, binned, _ = bin_toy_events(60_000)
-    fitted = SmoothModel(binned, channel.definition.scan_model.capacity, 0).compute_probabilities()
+    fitted = SmoothModel(binned, channel.region.scan_model.capacity, 0).compute_probabilities()
     flat = np.tile(fitted.mean(axis=0), (len(fitted), 1))
     assert check_spurious_signal(channel, binned, fitted, binned.grid.is_open).passed
     assert not check_spurious_signal(channel, binned, flat, binned.grid.is_open).passed

@@ -80,7 +80,7 @@ def test_the_scan_claims_nothing_in_background(background):
 
 def test_the_compiled_ratios_are_those_of_the_network(mixture):
     channel = make_channel(mixture)
-    model = channel.definition.scan_model
+    model = channel.region.scan_model
     covariates = model.compute_covariates(channel, model.calibrate(channel))
     hypotheses = model.list_hypotheses(channel, covariates)
     index = next(
@@ -112,7 +112,7 @@ def test_the_compiled_ratios_are_those_of_the_network(mixture):
 
 def test_an_event_has_the_same_ratio_among_any_other_events(mixture):
     channel = make_channel(mixture)
-    model = channel.definition.scan_model
+    model = channel.region.scan_model
     covariates = model.compute_covariates(channel, model.calibrate(channel))
     hypotheses = [entry for entry in model.list_hypotheses(channel, covariates) if entry.family == "one_peak"]
     ((indices, values),) = model.compute_log_ratios(covariates, hypotheses[50:51])
@@ -167,8 +167,8 @@ def test_the_embedding_is_dropped_on_request_or_if_an_input_lacks_it(background)
 
 
 def test_a_glob_takes_the_network_columns_only_if_it_matches_no_other(background):
-    assert NETWORK_COLUMNS.isdisjoint(make_channel(background, features="jet*").definition.user_features)
-    assert make_channel(background, features="*_score").definition.user_features == SIGNAL_SCORE_COLUMNS
+    assert NETWORK_COLUMNS.isdisjoint(make_channel(background, features="jet*").region.user_features)
+    assert make_channel(background, features="*_score").region.user_features == SIGNAL_SCORE_COLUMNS
 
 
 def test_a_scorer_without_the_embedding_scores_forward_events_too(background):
