@@ -130,6 +130,7 @@ def prepare_hunt(
     # The scan takes a jet's feature even if the reference sample lacks it.
     shared = (reference or events).table.names
     columns = [name for name in events.table.names if name in shared or _JET_FEATURE.fullmatch(name)]
+    columns = [name for name in columns if name not in events.provenance.selection_columns]
     analysis = define_analysis(columns, events.provenance.identifiers, config, settings)
     if reference and settings.mass is None:
         possible = define_multijet_analysis(events.table.names, config.channels).regions
@@ -214,6 +215,7 @@ def _make_dataset(table: ColumnTable, origin: Origin, images: Array | None) -> D
         identifiers=tuple(origin.identifiers),
         ignored_columns=tuple(origin.ignored_columns),
         mapping=tuple(origin.mapping.items()),
+        selection_columns=tuple(origin.selection_columns),
     )
     cut_flow = {"in the input": origin.read, "triggered": table.row_count}
     return Dataset(table, np.arange(table.row_count), provenance, images=images, cut_flow=cut_flow)

@@ -23,6 +23,7 @@ class Provenance:
     identifiers: tuple[str, ...] = ()  # the columns of run, luminosity block and event numbers
     ignored_columns: tuple[str, ...] = ()  # of the input
     mapping: tuple[tuple[str, str], ...] = ()  # each quantity, and the input's column for it
+    selection_columns: tuple[str, ...] = ()  # named like jet features, but read only for the selection
 
 
 @dataclass(frozen=True)

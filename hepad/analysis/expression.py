@@ -11,6 +11,7 @@ import numpy as np
 
 from hepad.core.errors import InputError
 from hepad.core.types import Array
+from hepad.data.text_codes import encode_text
 
 MAX_LENGTH = 1000
 
@@ -28,6 +29,7 @@ _FUNCTIONS = {"abs": np.abs, "sqrt": np.sqrt, "log": np.log}
 _KEYWORDS = {"&&": "and", "&": "and", "||": "or", "|": "or", "!": "not", "~": "not"}
 _KEYWORDS |= {word: word for word in ("and", "or", "not")}
 _TOKEN = re.compile(
+    r"""(?P<text>"[^"]*"|'[^']*')|"""
     r"`(?P<quoted>[^`]+)`|(?<![\w.])(?P<name>[^\W\d][\w.]*)(?P<call>\s*\()?|&&?|\|\|?|!(?!=)|~"
 )
 
@@ -41,6 +43,7 @@ class Expression:
 
     text: str
     columns: tuple[str, ...]
+    text_columns: tuple[str, ...]  # those of `columns` that are compared with strings
     _evaluate: _Evaluator
 
     def compute_mask(self, get_column: ColumnGetter) -> Array:
@@ -52,11 +55,14 @@ class Expression:
 def parse_expression(text: str) -> Expression:
     """Parse comparisons of columns and numbers that are joined by `and`, `or` and `not`.
 
-    A column name that is no identifier goes in backticks. Raises `InputError` for anything else.
+    A column name that is no identifier goes in backticks. A column of text is compared with a quoted string.
+    Raises `InputError` for anything else.
     """
     columns: list[str] = []
 
     def replace_token(match: re.Match[str]) -> str:
+        if match["text"]:
+            return repr(str(encode_text(match["text"][1:-1])))
         if keyword := _KEYWORDS.get((match["name"] or match[0]).lower()):
             return f" {keyword} {match['call'] or ''}"
         if match["call"]:
@@ -68,6 +74,7 @@ def parse_expression(text: str) -> Expression:
         if len(text) > MAX_LENGTH:
             raise ValueError(f"it is longer than {MAX_LENGTH} characters")
         tree = ast.parse(" ".join(_TOKEN.sub(replace_token, text).split()), mode="eval")
+        text_columns = _replace_strings(tree, columns)
         evaluate = _compile_condition(tree.body, columns)
         if not columns:
             raise ValueError("it names no column")
@@ -76,12 +83,28 @@ def parse_expression(text: str) -> Expression:
         raise InputError(
             f"malformed selection {text[:80]!r}: {cause}; write comparisons such as 'Q1 != Q2 and pt1 > 20'"
         ) from None
-    return Expression(text, tuple(dict.fromkeys(columns)), evaluate)
+    return Expression(text, tuple(dict.fromkeys(columns)), text_columns, evaluate)
 
 
 def join_conditions(*conditions: str | None) -> str | None:
     """Return the expression that requires each of `conditions` that is not None, or None if all are."""
     return " and ".join(f"({condition})" for condition in conditions if condition) or None
+
+
+def _replace_strings(tree: ast.Expression, columns: list[str]) -> tuple[str, ...]:
+    """Turn the quoted text codes in `tree` into numbers, and return the `columns` compared with them."""
+    names = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Compare(left=left, ops=[ast.Eq() | ast.NotEq()], comparators=[right]):
+                for column, string in ((left, right), (right, left)):
+                    match column, string:
+                        case ast.Name(id=placeholder), ast.Constant(value=str() as code) as constant:
+                            constant.value = int(code)
+                            names.append(columns[int(placeholder[1:])])
+            case ast.Constant(value=str()):
+                raise ValueError("a string can only be compared with a column, by == or !=")
+    return tuple(dict.fromkeys(names))
 
 
 def _compile_condition(node: ast.expr, columns: list[str]) -> _Evaluator:

@@ -69,5 +69,13 @@ class TableSettings(Settings):
     @property
     def column_request(self) -> ColumnRequest:
         """The columns that these settings need from the input."""
-        selected = parse_expression(self.select).columns if self.select else ()
-        return ColumnRequest(self.mass, tuple(dict.fromkeys([*self.features, *self.scores, *selected])))
+        named = [*self.features, *self.scores]
+        if not self.select:
+            return ColumnRequest(self.mass, tuple(dict.fromkeys(named)))
+        selection = parse_expression(self.select)
+        return ColumnRequest(
+            self.mass,
+            tuple(dict.fromkeys([*named, *selection.columns])),
+            selection_columns=tuple(name for name in selection.columns if name not in named),
+            text_columns=selection.text_columns,
+        )

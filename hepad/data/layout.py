@@ -1,6 +1,9 @@
 """What an input holds (particles, jets or a generic table), and which of its columns are read."""
 
+import sys
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from hepad.core.errors import InputError
 from hepad.data.lists import (
@@ -23,6 +26,7 @@ from hepad.data.tables import JetTable, find_jet_table, is_jet_column
 _RAW_CHUNK_SIZE = 2000  # events
 _TABLE_CHUNK_SIZE = 50_000
 _CHUNK_VALUES = 4_000_000  # 32 MB; the allocator reuses a block up to this size, and maps a larger one anew
+_MAX_NORMALISED_TAU = 2.0
 
 type Content = PaddedParticles | ParticleLists | JetTable | JetLists
 
@@ -56,7 +60,16 @@ class Layout:
             for number, jet in enumerate(content.jets, 1):
                 mapping |= {f"jet{number}_{key}": name for key, name in jet.items()}
             mapping |= {"mjj": content.dijet_mass} if content.dijet_mass else {}
+        if isinstance(content, JetTable | JetLists) and content.has_unnormalised_taus:
+            mapping["jet taus"] = "the input's, divided by the jet's pT"
+        if self.roles.weights:
+            mapping["event weight"] = ", ".join(self.roles.weights)
         return mapping | self.request.columns
+
+    @property
+    def selection_fields(self) -> tuple[str, ...]:
+        """The jet features that are read only for the selection."""
+        return self.content.selection_fields if isinstance(self.content, JetLists) else ()
 
     @property
     def has_particles(self) -> bool:
@@ -85,7 +98,7 @@ def find_layout(
             raise InputError(f"{store.path}: a column named by --mass is not converted; remove `unit`")
         return Layout(None, roles, resolved)
     try:
-        content = _find_content(store, settings, request, roles)
+        content = _find_content(store, settings, request, roles, origin)
     except InputError:
         # With --mass, a named table that is no jet table is a generic one that lacks a requested column.
         if request.mass and not (settings.branches or settings.jet_branches or "0" in store.kinds):
@@ -99,11 +112,26 @@ def find_layout(
         available = [name for name in resolved.available if name not in particle_columns]
         columns = {key: name for key, name in resolved.columns.items() if name not in particle_columns}
         resolved = replace(resolved, columns=columns, available=available)
+    if isinstance(content, JetTable | JetLists) and not origin:
+        content = replace(content, has_unnormalised_taus=_has_unnormalised_taus(store, content.tau1_names))
     return Layout(content, roles, resolved)
 
 
+def _has_unnormalised_taus(store: ColumnStore, tau1_names: list[str]) -> bool:
+    """Return whether the first jets in `store` have a median tau1 that cannot have been divided by pT."""
+    for chunk in store.read_columns(tau1_names, range(sys.maxsize), _RAW_CHUNK_SIZE) if tau1_names else ():
+        values = np.concatenate([chunk.get_flat_values(name) for name in tau1_names])
+        if (values > 0).any():
+            return bool(np.median(values[values > 0]) > _MAX_NORMALISED_TAU)
+    return False
+
+
 def _find_content(
-    store: ColumnStore, settings: InputSettings, request: ColumnRequest, roles: ColumnRoles
+    store: ColumnStore,
+    settings: InputSettings,
+    request: ColumnRequest,
+    roles: ColumnRoles,
+    origin: Origin | None,
 ) -> Content:
     if settings.branches or settings.jet_branches:
         return find_mapped_lists(store, settings)
@@ -111,7 +139,7 @@ def _find_content(
         particles := find_standard_particles(store, settings)
     ):
         return particles
-    reserved = set(roles.names)
+    reserved = {*roles.names, *(origin.selection_columns if origin else ())}
     names = [name for name, kind in store.kinds.items() if kind != "list" and name not in reserved]
     has_jet_columns = any(map(is_jet_column, names))
     try:

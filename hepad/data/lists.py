@@ -12,9 +12,16 @@ from hepad.core.types import Array
 from hepad.data.events import Particles
 from hepad.data.location import format_names
 from hepad.data.names import match_glob
-from hepad.data.settings import Branches, ColumnRequest, InputSettings
+from hepad.data.settings import GEV_PER_MEV, Branches, ColumnRequest, InputSettings
 from hepad.data.store import ColumnChunk, ColumnStore, ListColumn
-from hepad.data.tables import MAX_JETS, is_truth_feature, name_jet_features, normalise_feature, validate_jet
+from hepad.data.tables import (
+    MAX_JETS,
+    is_truth_feature,
+    name_jet_features,
+    normalise_feature,
+    normalise_taus,
+    validate_jet,
+)
 
 _DELPHES = (
     Branches(pt="EFlowTrack.PT", eta="EFlowTrack.Eta", phi="EFlowTrack.Phi", mass="EFlowTrack.Mass"),
@@ -22,10 +29,11 @@ _DELPHES = (
     Branches(pt="EFlowNeutralHadron.ET", eta="EFlowNeutralHadron.Eta", phi="EFlowNeutralHadron.Phi"),
 )
 _PARTICLE_PREFIXES = ("PFCands_", "PFCands.", "PFCand_", "PFCand.", "particles.", "particles_")
-_JET_PREFIXES = ("FatJet_", "FatJet.", "jets.", "jets_")
+_XAOD_JET_PREFIXES = ("AnalysisLargeRJetsAuxDyn.", "AnalysisLargeRJetsAuxDyn:")  # always in MeV
+_JET_PREFIXES = ("FatJet_", "FatJet.", *_XAOD_JET_PREFIXES, "jets.", "jets_")
 # Other fields of a standard jet collection include indices, flags and generator-level information.
 _STANDARD_JET_FEATURES = ("tau1", "tau2", "tau3", "tau4", "nconst")
-_JET_BRANCH = re.compile(r"jets?(ak\d+|auxdyn)?[._]?p[tx]$", re.IGNORECASE)
+_JET_BRANCH = re.compile(r"jets?(ak\d+|auxdyn)?[._:]?p[tx]$", re.IGNORECASE)
 _MIN_JET_MASS = 5.0  # GeV; above any stable particle's
 _MIN_JET_MASS_OVER_PT = 0.01  # above the rounding error of E^2 - p^2
 _MAX_JET_COUNT = 15  # typical of an event; it has several times as many particles
@@ -59,11 +67,18 @@ class JetLists:
 
     branches: dict[str, str]  # the stored name of each feature
     to_gev: float
+    selection_fields: tuple[str, ...] = ()  # those of `branches` that are read only for the selection
+    has_unnormalised_taus: bool = False
 
     @property
     def names(self) -> list[str]:
         """The columns to read."""
         return list(self.branches.values())
+
+    @property
+    def tau1_names(self) -> list[str]:
+        """The column of tau1, if there is one."""
+        return [self.branches["tau1"]] if "tau1" in self.branches else []
 
     def convert_chunk(self, chunk: ColumnChunk) -> pd.DataFrame:
         """Return the jets of `chunk` in descending pT. Those after the third have only pT and eta."""
@@ -81,6 +96,7 @@ class JetLists:
             if rank >= MAX_JETS:
                 jet["mass"] = np.zeros(len(counts))
             jet = validate_jet(jet, self.branches, chunk.location, self.to_gev)
+            jet = normalise_taus(jet, self.to_gev) if self.has_unnormalised_taus else jet
             jets.append(jet if rank < MAX_JETS else {"pt": jet["pt"], "eta": jet["eta"]})
         return pd.DataFrame(name_jet_features(jets), copy=False)
 
@@ -103,7 +119,10 @@ def find_mapped_lists(store: ColumnStore, settings: InputSettings) -> ParticleLi
 
 
 def find_standard_particles(store: ColumnStore, settings: InputSettings) -> ParticleLists | None:
-    """Return the Delphes, PFNano or NanoAOD particles of `store`, or None if it has none."""
+    """Return the Delphes, PFNano or NanoAOD particles of `store`, or None if there are none to cluster."""
+    # NanoAOD's PFCand holds only the constituents of some FatJets, without the jets' calibration.
+    if _find_fields(store, "PFCand_") and _make_branches(_find_fields(store, "FatJet_")):
+        return None
     if _DELPHES[0].pt in store.kinds:
         # Older Delphes versions store no track mass.
         collections = [c if c.mass in store.kinds else c.model_copy(update={"mass": None}) for c in _DELPHES]
@@ -136,15 +155,23 @@ def find_other_lists(
         features = {
             feature: name
             for feature, name in fields.items()
-            if feature in _STANDARD_JET_FEATURES or _is_requested(feature, request)
+            if feature in _STANDARD_JET_FEATURES or _is_requested(feature, request.patterns)
         }
-        return JetLists(kinematics | features, settings.to_gev)
+        feature_patterns = [name for name in request.patterns if name not in request.selection_columns]
+        selection_fields = tuple(
+            feature
+            for feature in features
+            if feature not in (*kinematics, *_STANDARD_JET_FEATURES)
+            and not _is_requested(feature, feature_patterns)
+        )
+        to_gev = GEV_PER_MEV if prefix in _XAOD_JET_PREFIXES else settings.to_gev
+        return JetLists(kinematics | features, to_gev, selection_fields)
     return None
 
 
-def _is_requested(feature: str, request: ColumnRequest) -> bool:
+def _is_requested(feature: str, patterns: Iterable[str]) -> bool:
     names = [f"jet{number}_{feature}" for number in range(1, MAX_JETS + 1)]
-    return not is_truth_feature(feature) and any(match_glob(pattern, names) for pattern in request.patterns)
+    return not is_truth_feature(feature) and any(match_glob(pattern, names) for pattern in patterns)
 
 
 def _find_fields(store: ColumnStore, prefix: str) -> dict[str, str]:

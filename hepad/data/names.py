@@ -15,8 +15,7 @@ _UNIT_SUFFIX = re.compile(r"\s*[\[(]gev[\])]$", re.IGNORECASE)
 _WEIGHT = re.compile(
     r"weight(?!ed)|wgh?t|prescale|(^|[_./]|evt|event|mc|gen)_?wts?($|_)|(^|[./]|evt|event|mc)_?w$"
 )
-# NanoAOD's optional corrections and variations, sums over a sample, and Delphes' list lengths.
-_NOT_WEIGHT = re.compile(r"^(btagweight_|l1prefiringweight_|lhe\w*weight|psweight$)|sum_?(of_?)?w|_size$")
+_NOT_WEIGHT = re.compile(r"sum_?(of_?)?w|_size$")  # sums over a sample, and lengths of lists
 _TRUTH = re.compile(
     r"truth|label|(^|hadron_?|parton_?)flavou?r|(^|[_.])gen(jet|part)|(^|[_.])(true|gen|mc)_|(^|[_.])is_?(sig|bkg|background|qcd|mc|anomal)"
     r"|^(y|y_true|sig|signal|bkg|background|target|class|process|sample|dsid)(_?id)?$"
@@ -44,8 +43,8 @@ def is_truth_name(name: str) -> bool:
 
 @cache
 def is_identifier_name(name: str) -> bool:
-    """Return whether `name`, after its last dot, is a usual name of run, block or event numbers."""
-    return _IDENTIFIER.fullmatch(name.lower().rpartition(".")[2]) is not None
+    """Return whether `name`, after its last dot or colon, is a usual name of run, block or event numbers."""
+    return _IDENTIFIER.fullmatch(re.split("[.:]", name.lower())[-1]) is not None
 
 
 def is_index_name(name: str) -> bool:

@@ -23,6 +23,9 @@ class Origin:
     ignored_columns: list[str] = field(default_factory=list)  # input columns that were not read
     radius: float | None = None  # of the jets, if hepad clustered them
     mapping: dict[str, str] = field(default_factory=dict)  # the first input's column for each quantity
+    selection_columns: list[str] = field(
+        default_factory=list
+    )  # named like jet features, but read only to select
 
     def encode_metadata(self) -> dict[bytes, str]:
         """Return the Parquet metadata that `read_origin` decodes."""

@@ -18,7 +18,8 @@ from hepad.data.names import is_index_name
 from hepad.data.origin import Origin, read_origin
 from hepad.data.roles import read_identifier
 from hepad.data.settings import ColumnRequest, InputSettings
-from hepad.data.store import ColumnChunk, ColumnStore
+from hepad.data.store import ColumnChunk, ColumnStore, TextColumn
+from hepad.data.text_codes import encode_texts
 
 _NO_REQUEST = ColumnRequest()
 _PLAUSIBLE_SUM_PT = 10.0, 50_000.0  # GeV
@@ -135,7 +136,9 @@ def _convert_chunk(
         labels = np.full(len(chunk), default_label)
     requested = {}
     for name, stored in layout.request.columns.items():
-        if stored in roles.identifiers.values():
+        if isinstance(column := chunk.columns[stored], TextColumn):
+            requested[name] = encode_texts(column.texts)
+        elif stored in roles.identifiers.values() or name in request.text_columns:
             requested[name] = read_identifier(chunk, stored)
         elif stored != roles.position:
             values = chunk.get_floats(stored)

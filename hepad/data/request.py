@@ -39,7 +39,8 @@ def resolve_request(store: ColumnStore, request: ColumnRequest, roles: ColumnRol
     unmatched = []
     for pattern in request.patterns:
         if name := find_column(store.path, pattern, stored_names):
-            _require_usable(store, pattern, stored_names[name], roles, numeric)
+            _require_usable(store, pattern, stored_names[name], roles)
+            _require_kind(store, pattern, stored_names[name], request, roles, numeric)
             matches = {pattern: stored_names[name]}
         else:
             names = match_glob(pattern, features) if is_glob(pattern) and pattern != request.mass else []
@@ -49,17 +50,32 @@ def resolve_request(store: ColumnStore, request: ColumnRequest, roles: ColumnRol
     return ResolvedRequest(columns, unmatched, numeric)
 
 
-def _require_usable(
-    store: ColumnStore, pattern: str, name: str, roles: ColumnRoles, numeric: list[str]
+def _require_kind(
+    store: ColumnStore,
+    pattern: str,
+    name: str,
+    request: ColumnRequest,
+    roles: ColumnRoles,
+    numeric: list[str],
 ) -> None:
-    if name == roles.label:
-        raise InputError(f"{store.path}: {pattern} is the truth label, which a hunt may not use")
-    if store.kinds[name] != "number":
-        content = "holds a list for each event" if store.kinds[name] == "list" else "is not numeric"
+    """Raise unless the column `name` holds text if `request` compares it with a string, and else numbers."""
+    kind = store.kinds[name]
+    if pattern in request.text_columns:
+        if kind != "text" and not roles.position:  # a feature table holds the codes of texts
+            raise InputError(
+                f"{store.path}: the column {pattern} is compared with a string, but holds no text"
+            )
+    elif kind != "number":
+        content = "holds a list for each event" if kind == "list" else "is not numeric"
         raise InputError(
             f"{store.path}: the column {pattern} {content}; "
             f"the numeric columns are {format_names(numeric, MAX_LISTED_COLUMNS)}"
         )
+
+
+def _require_usable(store: ColumnStore, pattern: str, name: str, roles: ColumnRoles) -> None:
+    if name == roles.label:
+        raise InputError(f"{store.path}: {pattern} is the truth label, which a hunt may not use")
     if pattern == "event" and name != roles.position:
         alias = next((alias for alias, stored in roles.identifiers.items() if stored == name), name)
         raise InputError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from hepad.core.errors import InputError
 from hepad.core.types import Array
+from hepad.data.known_formats import find_known_format
 from hepad.data.location import format_names
 from hepad.data.names import find_column, is_identifier_name, is_weight_name, match_glob
 from hepad.data.origin import Origin
@@ -14,7 +15,7 @@ from hepad.data.settings import ColumnRequest, InputSettings
 from hepad.data.store import ColumnChunk, ColumnStore
 from hepad.data.tables import is_jet_column
 
-_COLLECTION_PREFIX = re.compile(r"(.+[._])(pt|eta|px)", re.IGNORECASE)
+_COLLECTION_PREFIX = re.compile(r"(.+[._:])(pt|eta|px)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,8 @@ def _find_weights(store: ColumnStore, settings: InputSettings, request: ColumnRe
     excluded |= {name for pattern in settings.not_weights for name in match_glob(pattern, store.kinds)}
     if "w" in map(str.lower, request.patterns):  # too short to be certain of, against the user's choice
         excluded |= {"w", "W"}
-    return [
-        name
-        for name, kind in store.kinds.items()
-        if kind != "other" and is_weight_name(name) and name not in excluded and not is_jet_column(name)
-    ]
+    candidates = [name for name in store.list_columns("number", "list") if name not in excluded]
+    names = [name for name in candidates if is_weight_name(name) and not is_jet_column(name)]
+    if known := find_known_format(store.kinds):
+        return known.select_weight(candidates) + [name for name in names if not known.defines(name)]
+    return names

@@ -9,6 +9,7 @@ from hepad.core.settings import Settings
 
 Format = Literal["hdf5", "numpy", "parquet", "csv", "root", "hepmc"]
 WEIGHT_COLUMN = "hepad_weight"  # in the feature table of a signal or reference sample
+GEV_PER_MEV = 1e-3
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class ColumnRequest:
     """Names or fnmatch patterns of the features, scores and selection columns."""
     weights: bool = False
     """Read the event weights of a simulated sample, rather than reject those that vary."""
+    selection_columns: tuple[str, ...] = ()
+    """Those of `columns` that only the selection names."""
+    text_columns: tuple[str, ...] = ()
+    """Those of `columns` that the selection compares with strings. They are read as `encode_texts` codes."""
 
     @property
     def patterns(self) -> list[str]:
@@ -117,4 +122,4 @@ class InputSettings(Settings):
     @property
     def to_gev(self) -> float:
         """The factor that converts `unit` to GeV."""
-        return 1e-3 if self.unit == "MeV" else 1.0
+        return GEV_PER_MEV if self.unit == "MeV" else 1.0

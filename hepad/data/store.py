@@ -13,8 +13,8 @@ from hepad.data.location import SourceLocation
 
 HEAD_SIZE = 100  # the events that decide an input's layout, unit and weight, whichever part of it is read
 
-# Per event: one number, a list of numbers, or anything else.
-type ColumnKind = Literal["number", "list", "other"]
+# Per event: one number, a list of numbers, a string, or anything else.
+type ColumnKind = Literal["number", "list", "text", "other"]
 
 
 class ListColumn(NamedTuple):
@@ -25,12 +25,21 @@ class ListColumn(NamedTuple):
     is_null: Array  # for each of `values`
 
 
+class TextColumn(NamedTuple):
+    """A string for each event. A null one is empty."""
+
+    texts: Sequence[str]
+
+
+type Column = Array | ListColumn | TextColumn
+
+
 @dataclass(frozen=True)
 class ColumnChunk:
-    """Consecutive rows of some columns. Numbers keep their stored type; any other value is NaN."""
+    """Consecutive rows of some columns. Numbers keep their stored type; the kind "other" is NaN."""
 
     location: SourceLocation
-    columns: Mapping[str, Array | ListColumn]
+    columns: Mapping[str, Column]
     matrix: Array | None = None  # the leading `columns` as one array, if they are stored that way
 
     def __len__(self) -> int:
@@ -39,6 +48,10 @@ class ColumnChunk:
     def get_values(self, name: str, default: float = np.nan) -> Array:
         """Return one number per event from the column `name`: of a list the first, or `default` if empty."""
         column = self.columns[name]
+        if isinstance(column, TextColumn):
+            raise self.location.make_error(
+                0, f"{name} is {column.texts[0][:40]!r}, but must be a plain number"
+            )
         if not isinstance(column, ListColumn):
             return column
         values, is_filled = np.full(len(self), default), column.counts > 0
@@ -48,6 +61,11 @@ class ColumnChunk:
     def get_floats(self, name: str) -> Array:
         """Return the column `name` as float64."""
         return np.asarray(self.get_values(name), np.float64)
+
+    def get_flat_values(self, name: str) -> Array:
+        """Return every number of the column `name`, which may hold lists, as float64."""
+        column = self.columns[name]
+        return column.values if isinstance(column, ListColumn) else self.get_floats(name)
 
     def stack_columns(self, names: Sequence[str]) -> Array:
         """Return float64 rows that start with the columns `names`, which were the first to be read."""
@@ -78,9 +96,9 @@ class ColumnStore(ABC):
         """Return the columns `names` of the first events, at most HEAD_SIZE of them."""
         return next(self.read_columns(names, range(HEAD_SIZE), HEAD_SIZE))
 
-    def list_columns(self, kind: ColumnKind) -> list[str]:
-        """Return the names of the columns of this `kind`."""
-        return [name for name in self.kinds if self.kinds[name] == kind]
+    def list_columns(self, *kinds: ColumnKind) -> list[str]:
+        """Return the names of the columns that have one of these `kinds`."""
+        return [name for name, kind in self.kinds.items() if kind in kinds]
 
     def split_rows(self, rows: range, chunk_size: int) -> Iterator[range]:
         """Yield those of `rows` that exist, as ranges of at most `chunk_size`."""

@@ -24,7 +24,6 @@ _CARTESIAN = ("px", "py", "pz")
 _POLAR = ("pt", "eta", "phi")
 _IN_GEV = (*_CARTESIAN, "pt", "mass", "energy", "msoftdrop")
 _ALIASES = {"m": "mass", "e": "energy", "nconstituents": "nconst"}
-_MAX_TAU = 2.0  # larger N-subjettiness has not been divided by pT
 _MASS_ROUNDING = 1e-3  # relative to the jet's pT, in single precision
 
 type JetColumns = dict[str, str]  # the stored name of each feature
@@ -39,6 +38,12 @@ class JetTable:
     dijet_mass: str | None  # set if the momenta are incomplete
     jet_count: str | None
     to_gev: float
+    has_unnormalised_taus: bool = False
+
+    @property
+    def tau1_names(self) -> list[str]:
+        """The columns of tau1, of the jets whose pT is known."""
+        return [jet["tau1"] for jet in self.jets if "tau1" in jet and ("pt" in jet or _has_momentum(jet))]
 
     @property
     def names(self) -> list[str]:
@@ -55,7 +60,8 @@ class JetTable:
         jets = []
         for columns in self.jets:
             values = {feature: chunk.get_floats(name) for feature, name in columns.items()}
-            jets.append(validate_jet(values, columns, chunk.location, self.to_gev, mjj))
+            jet = validate_jet(values, columns, chunk.location, self.to_gev, mjj)
+            jets.append(normalise_taus(jet, self.to_gev) if self.has_unnormalised_taus else jet)
         # A stored mjj belongs to the first two jets, so a third cannot take the position of either.
         if all("pt" in jet for jet in jets) and (mjj is None or len(jets) == 2):
             jets = _sort_by_pt(jets, chunk.location)
@@ -139,10 +145,15 @@ def validate_jet(
     order = dict.fromkeys([*(feature for feature in (*_POLAR, "mass") if feature in jet), *jet])
     jet = {feature: np.where(is_present, jet[feature], 0.0) for feature in order}
     _require_physical(jet, names, location, jet["pt"] if mjj is None else np.fmax(mjj, 0))
-    if jet.keys() >= {"pt", "tau1"} and is_present.any() and np.median(jet["tau1"][is_present]) > _MAX_TAU:
-        scale = to_gev / np.where(is_present, jet["pt"], 1)
-        jet |= {name: column * scale for name, column in jet.items() if re.fullmatch(r"tau\d", name)}
     return jet | {"mass": np.maximum(jet["mass"], 0.0)}
+
+
+def normalise_taus(jet: Jet, to_gev: float) -> Jet:
+    """Return the validated `jet` with its taus, in the input's unit, divided by its pT if it has one."""
+    if "pt" not in jet:
+        return jet
+    scale = to_gev / np.where(jet["pt"] > 0, jet["pt"], 1)
+    return jet | {name: column * scale for name, column in jet.items() if re.fullmatch(r"tau\d", name)}
 
 
 def _group_by_jet(path: Path | str, names: Sequence[str], style: re.Pattern[str]) -> list[JetColumns]:

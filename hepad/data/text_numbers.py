@@ -45,15 +45,25 @@ def parse_numbers(
     """Return `cells`, of the column `name`, as float64. With `allow_missing`, a missing value is NaN."""
     values = np.empty(len(cells))
     for row, cell in enumerate(cells):
-        text = cell.strip().replace(",", ".").replace("\N{MINUS SIGN}", "-")
         try:
-            values[row] = (
-                np.nan if allow_missing and is_missing(text) else float(_BOOLEANS.get(text.lower(), text))
-            )
+            values[row] = np.nan if allow_missing and is_missing(cell) else _parse_number(cell)
         except ValueError:
-            quoted = repr(cell[:40]) if text else "empty"
+            quoted = repr(cell[:40]) if cell.strip() else "empty"
             raise location.make_error(row, f"{name} is {quoted}, but must be a plain number") from None
     return values
+
+
+def parse_optional_number(cell: str) -> float:
+    """Return the number in `cell`, or NaN if it holds anything else."""
+    try:
+        return _parse_number(cell)
+    except ValueError:
+        return np.nan
+
+
+def _parse_number(cell: str) -> float:
+    text = cell.strip().replace(",", ".").replace("\N{MINUS SIGN}", "-")
+    return float(_BOOLEANS.get(text.lower(), text))
 
 
 def require_unambiguous_marks(

@@ -30,7 +30,7 @@ from hepad.data.reading import (
 )
 from hepad.data.settings import WEIGHT_COLUMN, ColumnRequest, InputSettings
 from hepad.jets.embedding import NETWORK_COLUMNS
-from hepad.jets.rows import check_jet_settings, compute_rows
+from hepad.jets.rows import check_jet_settings, compute_rows, list_selection_columns
 from hepad.jets.settings import JetSettings
 
 logger = logging.getLogger(__name__)
@@ -217,6 +217,7 @@ def _make_origin(source: Source, plan: _Plan, sizes: _Sizes, simulated: bool) ->
         ignored_columns=list(dict.fromkeys(ignored))[:MAX_IGNORED_COLUMNS],
         radius=radii.pop() if len(radii) == 1 else None,
         mapping=plan.summaries[0].layout.mapping,
+        selection_columns=list_selection_columns(plan.summaries[0], source.request),
     )
 
 

@@ -16,7 +16,10 @@ from hepad.jets.kinematics import add_derived_columns
 from hepad.jets.settings import DEFAULT_RADIUS, JetSettings
 from hepad.jets.trigger import compute_trigger_mask
 
-_JET_NUMBER = re.compile(r"jet(\d+)_")
+_JET_COLUMN = re.compile(r"jet(?P<jet>\d+)_(?P<field>\w+)", re.IGNORECASE)
+_STANDARD_FIELD = re.compile(
+    r"pt|eta|phi|mass|energy|nconst|ptd|nsub\w+|(tau|ring|embedding)\d+|signal_score"
+)
 
 
 def check_jet_settings(summary: InputSummary, settings: JetSettings) -> None:
@@ -48,6 +51,7 @@ def compute_rows(
     """
     jets, is_triggered = _compute_jets(chunk.events, settings)
     features = {name: values.to_numpy() for name, values in add_derived_columns(jets).items()}
+    features = _select_jet_fields(features, summary, request)
     columns = {"event": positions} | chunk.identifiers | features
     columns |= {name: values for name, values in chunk.requested.items() if name not in columns}
     columns |= {} if chunk.weights is None else {WEIGHT_COLUMN: chunk.weights}
@@ -63,6 +67,38 @@ def compute_rows(
     return columns if is_triggered.all() else {name: values[is_triggered] for name, values in columns.items()}
 
 
+def list_selection_columns(summary: InputSummary, request: ColumnRequest) -> list[str]:
+    """Return the jet columns of the input `summary` that are read only for the selection in `request`."""
+    stored = summary.origin.selection_columns if summary.origin else []
+    fields = summary.layout.selection_fields
+    return [
+        name for name in request.selection_columns if name in stored or _get_field(name).lower() in fields
+    ]
+
+
+def _get_field(name: str) -> str:
+    """Return `field` of a column `name` of the form `jetN_field`, or else an empty string."""
+    match = _JET_COLUMN.fullmatch(name)
+    return match["field"] if match else ""
+
+
+def _select_jet_fields(
+    features: dict[str, Array], summary: InputSummary, request: ColumnRequest
+) -> dict[str, Array]:
+    """Return `features` with the input's own jet fields spelt as in `request`, and without unneeded ones."""
+    requested_fields = filter(None, map(_get_field, reversed(request.patterns)))
+    spellings = {
+        field.lower(): field for field in requested_fields if not _STANDARD_FIELD.fullmatch(field.lower())
+    }
+    selected_names = {name.lower() for name in request.selection_columns}
+    selected = {}
+    for name, values in features.items():
+        field = _get_field(name)
+        if field not in summary.layout.selection_fields or name in selected_names:
+            selected[name.removesuffix(field) + spellings.get(field, field)] = values
+    return selected
+
+
 def _compute_jets(events: Particles | pd.DataFrame, settings: JetSettings) -> tuple[pd.DataFrame, Array]:
     """Return the features of the leading jets of `events`, and which events pass the trigger."""
     if isinstance(events, Particles):
@@ -74,6 +110,6 @@ def _compute_jets(events: Particles | pd.DataFrame, settings: JetSettings) -> tu
     if settings.has_explicit_trigger:
         is_triggered = compute_trigger_mask(events, *settings.get_trigger(has_particles=False))
     extra = [
-        name for name in events if (match := _JET_NUMBER.match(name)) and int(match[1]) > settings.leading
+        name for name in events if (match := _JET_COLUMN.match(name)) and int(match["jet"]) > settings.leading
     ]
     return events.drop(columns=extra), is_triggered

@@ -1,6 +1,7 @@
 """Jets in the layouts that analysts have, and the jet settings on them."""
 
 import re
+from dataclasses import replace
 
 import awkward as ak
 import numpy as np
@@ -9,8 +10,11 @@ import pytest
 from data.samples import extract_table, get_rejection, make_source, write_rntuple, write_tree
 from toy import make_toy_particles, make_toy_table, to_padded_rows
 
-from hepad.jets.extraction import extract_features, extract_images_in_memory
+from hepad.config import parse_single_dataset
+from hepad.jets.extraction import extract_features, extract_features_in_memory, extract_images_in_memory
 from hepad.jets.settings import JetSettings
+from hepad.loading import extract_dataset, prepare_hunt
+from hepad.loading import make_source as make_dataset_source
 
 TABLE = make_toy_table(80).drop(columns="label").query("jet1_pt > jet2_pt")[:60].reset_index(drop=True)
 FEATURES = ("pt", "eta", "phi", "mass", "tau1", "tau2", "tau3", "nconst")
@@ -132,10 +136,10 @@ def test_particles_are_preferred_to_jets_and_need_no_mapping(tmp_path):
     np.save(tmp_path / "raw.npy", to_padded_rows(particles))
     columns = {name: getattr(particles, name) for name in FEATURES[:4]}
     lists = ak.unflatten(ak.zip(columns), np.diff(particles.offsets))
-    candidates = {f"PFCand_{name}": lists[name] for name in columns}
-    write_tree(tmp_path / "v15.root", candidates | make_nanoaod_branches(make_jet_lists()))
+    candidates = {f"PFCands_{name}": lists[name] for name in columns}
+    write_tree(tmp_path / "pfnano.root", candidates | make_nanoaod_branches(make_jet_lists()))
     expected = extract_table(tmp_path / "raw.npy")
-    for events in (tmp_path / "v15.root", lists, ak.Array({"PFCands": lists}), ak.to_regular(lists)):
+    for events in (tmp_path / "pfnano.root", lists, ak.Array({"PFCand": lists}), ak.to_regular(lists)):
         pd.testing.assert_frame_equal(extract_table(events), expected)
 
 
@@ -159,6 +163,39 @@ def test_per_jet_columns_of_either_style_are_features_unless_they_are_truth():
         TABLE.assign(taggerj1=0.2, taggerj2=0.4, jet1_truth=1, jet2_truth=0, is_signal=1, yj1=0, yj2=1)
     )
     assert set(table) - set(extract_table(TABLE)) == {"jet1_tagger", "jet2_tagger", "jet1_y", "jet2_y"}
+
+
+def test_nanoaod_with_jet_constituents_gives_the_calibrated_jets():
+    jets = make_jet_lists()
+    constituents = {f"PFCand_{name}": 0.9 * jets[name] for name in FEATURES[:4]}
+    table = extract_table(ak.Array(constituents | make_nanoaod_branches(jets)))
+    np.testing.assert_array_equal(table.jet1_pt, TABLE.jet1_pt)
+
+
+@pytest.mark.parametrize("is_collection", [False, True])
+@pytest.mark.parametrize("first_taus_in_gev", [False, True])
+def test_the_unit_of_the_taus_is_decided_once_for_an_input(is_collection, first_taus_in_gev):
+    events = pd.concat([TABLE] * 70, ignore_index=True)
+    tau1 = np.where((events.index < 2000) == first_taus_in_gev, 30.0, 1.5)
+    events = events.assign(jet1_tau1=tau1, jet2_tau1=tau1)
+    source = make_source(make_jet_lists(events) if is_collection else events)
+    parts = [extract_features_in_memory(replace(source, part=part, parts=2)) for part in range(2)]
+    expected = tau1 / events.jet1_pt if first_taus_in_gev else tau1
+    np.testing.assert_allclose(pd.concat(table for table, _ in parts).jet1_tau1, expected)
+    assert ("jet taus" in parts[0][1].mapping) == first_taus_in_gev
+
+
+def test_a_field_is_a_feature_once_and_not_for_being_selected_on(tmp_path):
+    jets = make_jet_lists()
+    fields = {"FatJet_btagDeepB": jets.tau1 / 3, "FatJet_jetId": ak.values_astype(jets.nconst % 3, "int32")}
+    write_tree(tmp_path / "nano.root", make_nanoaod_branches(jets) | fields)
+    config, settings = parse_single_dataset(None, {"feature": "jet1_btagDeepB", "select": "jet1_jetId >= 1"})
+    extract_features(make_dataset_source([tmp_path / "nano.root"], settings), tmp_path / "table.parquet")
+    for name in ("nano.root", "table.parquet"):
+        events = extract_dataset([tmp_path / name], settings, threads=1)
+        dataset, analysis = prepare_hunt(events, None, config, settings, "")
+        assert analysis.regions[0].user_features == ("jet1_btagDeepB", "jet2_btagDeepB")
+        assert len(dataset) == np.count_nonzero(TABLE.jet1_nconst % 3 >= 1)
 
 
 def test_the_trigger_applies_to_a_table_only_if_it_is_set():

@@ -11,14 +11,20 @@ import pytest
 from data.samples import extract_table, get_rejection, make_source, make_table, write_pandas, write_tree
 from toy import make_toy_particles, make_toy_table, to_padded_rows
 
+import hepad
+from hepad.analysis.expression import parse_expression
+from hepad.config import DatasetSettings
+from hepad.core.errors import InputError
 from hepad.data.labels import get_labels_path, read_labels
 from hepad.data.origin import read_origin
+from hepad.data.text_codes import encode_text
 from hepad.jets.extraction import (
     extract_features,
     extract_features_in_memory,
     extract_images_in_memory,
     preview_features,
 )
+from hepad.loading import make_source as make_dataset_source
 
 LARGE_ID = 2**60 + 1  # not representable in float64
 DIMUONS = pd.DataFrame(
@@ -112,6 +118,52 @@ def test_a_glob_never_matches_labels_weights_identifiers_or_truth():
 def test_a_bad_request_is_rejected(tmp_path, name, mass, requested, message):
     events = write_input(tmp_path, name, DIMUONS.assign(type="global"))
     assert message in get_rejection(events, extract_table, mass=mass, requested=requested)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in TABLE_WRITERS if name not in ("fixed.h5", "x.npy", "x.npz")]
+)
+def test_a_selection_compares_a_text_column_with_a_string(tmp_path, name):
+    kinds = np.array(["GG", "G or T", "GG", "2016"])
+    columns = {"M": np.arange(4.0), "kind": kinds}
+    if name in ("x.root", "awkward"):
+        columns["kind"] = ak.Array(kinds.tolist())
+        write_tree(tmp_path / "x.root", columns)
+        events = tmp_path / name if name == "x.root" else ak.Array(columns)
+    else:
+        events = write_input(tmp_path, name, pd.DataFrame(columns))
+    for select, expected in [
+        ('kind == "GG"', [0, 2]),
+        ("'G or T' != kind and kind != '2016'", [0, 2]),
+        ("kind == 'gg'", []),
+    ]:
+        table = hepad.features(events, mass="M", select=select)
+        assert (
+            table.M[
+                parse_expression(select).compute_mask(lambda name, table=table: table[name].to_numpy())
+            ].tolist()
+            == expected
+        )
+
+
+def test_a_text_column_is_compared_only_with_strings_and_survives_in_a_feature_table(tmp_path):
+    np.savez(tmp_path / "x.npz", M=np.arange(3.0), kind=np.array([b"GG", b"GT", b"GG"]))
+    settings = DatasetSettings(mass="M", select='kind == "GG"')
+    extract_features(make_dataset_source([tmp_path / "x.npz"], settings), tmp_path / "x.parquet")
+    table = hepad.features(tmp_path / "x.parquet", mass="M", select='kind == "GT"')
+    assert (table.kind == encode_text("GT")).tolist() == [False, True, False]
+    for select, cause in [
+        ("M == 'GG'", "M is compared with a string, but holds no text"),
+        ("kind > 1", "kind is not numeric"),
+        ("kind < 'GG'", "a string can only be compared with a column, by == or !="),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            hepad.features(tmp_path / "x.npz", mass="M", select=select)
+
+
+def test_a_grid_output_is_a_root_file(tmp_path):
+    write_tree(path := tmp_path / "output.pool.root.1", {"mass": np.arange(3.0)}, "ntuple")
+    assert extract_table(path, mass="mass").mass.tolist() == [0, 1, 2]
 
 
 def test_a_table_of_a_few_objects_is_not_read_as_particles():

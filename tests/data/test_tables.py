@@ -125,7 +125,7 @@ def test_metadata_marks_simulation_and_the_format_version(tmp_path):
         (TABLE.drop(columns="pzj2"), "no column pzj2"),
         (TABLE.assign(mj1=TABLE.mj1.mask(TABLE.index == 4)), "event 4: mj1 is nan"),
         (TABLE.assign(mj2=-30.0), "event 0: mj2 is -30"),
-        (TABLE.assign(tau1j1="high"), "event 0: tau1j1 is nan"),
+        (TABLE.assign(tau1j1="high"), "event 0: tau1j1 is 'high'"),
         (TABLE.assign(label=0.5), "event 0: the label"),
         (TABLE.assign(weight=[1.0] * 11 + [2.0]), "event 11: the event weight is 2"),
         (TABLE.assign(MJ1=1.0), "mj1 and MJ1 name the same feature"),

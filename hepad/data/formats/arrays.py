@@ -14,9 +14,12 @@ from hepad.core.types import Array
 from hepad.data.events import MAX_PARTICLES
 from hepad.data.location import SourceLocation, select_object
 from hepad.data.names import is_weight_name
-from hepad.data.store import ColumnChunk, ColumnKind, ColumnStore
+from hepad.data.store import Column, ColumnChunk, ColumnKind, ColumnStore, TextColumn
 
 MAX_COLUMNS = 3 * MAX_PARTICLES + 8
+
+_KINDS: dict[str, ColumnKind] = dict.fromkeys("biuf", "number")  # by `dtype.kind`
+_KINDS |= dict.fromkeys("SU", "text")
 
 
 class StoredArray(Protocol):
@@ -40,8 +43,8 @@ class Block:
         kinds: dict[str, ColumnKind] = {}
         for field, names in self.names.items():
             dtype = self.array.dtype[field].base if field else self.array.dtype
-            is_numeric = dtype.kind in "biuf" and not self.array.dtype.hasobject
-            kinds |= dict.fromkeys(names, "number" if is_numeric else "other")
+            kind = "other" if self.array.dtype.hasobject else _KINDS.get(dtype.kind, "other")
+            kinds |= dict.fromkeys(names, kind)
         return kinds
 
     def read_fields(self, span: range) -> Iterator[tuple[list[str], Array]]:
@@ -49,7 +52,7 @@ class Block:
         rows = None if self.array.dtype.hasobject else self.array[span.start : span.stop]
         for field, names in self.names.items():
             values = rows[field] if field and rows is not None else rows
-            if values is None or values.dtype.kind not in "biuf":
+            if values is None or values.dtype.kind not in _KINDS:
                 values = np.full((len(span), len(names)), np.nan)
             yield names, values.reshape(len(span), -1)
 
@@ -71,14 +74,22 @@ class ArrayStore(ColumnStore):
     def read_columns(self, names: Sequence[str], rows: range, chunk_size: int) -> Iterator[ColumnChunk]:
         blocks = [b for b, kinds in zip(self._blocks, self._block_kinds, strict=True) if kinds.keys() & names]
         for span in self.split_rows(rows, chunk_size):
-            columns: dict[str, Array] = {}
+            columns: dict[str, Column] = {}
             matrix = None
             for block in blocks:
                 for stored_names, values in block.read_fields(span):
-                    columns = dict(zip(stored_names, values.T, strict=False)) | columns
-                    if stored_names == list(names[: values.shape[1]]):
+                    is_text = _KINDS[values.dtype.kind] == "text"
+                    converted = map(_convert_texts, values.T) if is_text else values.T
+                    columns = dict(zip(stored_names, converted, strict=False)) | columns
+                    if not is_text and stored_names == list(names[: values.shape[1]]):
                         matrix = values
             yield ColumnChunk(SourceLocation(self.path, span), columns, matrix)
+
+
+def _convert_texts(values: Array) -> TextColumn:
+    return TextColumn(
+        (np.strings.decode(values, errors="replace") if values.dtype.kind == "S" else values).tolist()
+    )
 
 
 def require_width(path: Path, column_count: int) -> None:

@@ -6,9 +6,8 @@ import awkward as ak
 import numpy as np
 
 from hepad.core.errors import InputError
-from hepad.core.types import Array
 from hepad.data.location import SourceLocation
-from hepad.data.store import ColumnChunk, ColumnKind, ColumnStore, ListColumn
+from hepad.data.store import Column, ColumnChunk, ColumnKind, ColumnStore, ListColumn, TextColumn
 
 
 class AwkwardStore(ColumnStore):
@@ -44,7 +43,9 @@ def flatten_fields(array: ak.Array, prefix: str = "") -> Iterator[tuple[str, ak.
 
 
 def get_column_kind(column: ak.Array) -> ColumnKind:
-    """Return whether `column` has a number, a list of numbers or something else for each event."""
+    """Return whether `column` has a number, a list of numbers, a string or something else for each event."""
+    if column.layout.purelist_parameter("__array__") == "string" and column.ndim == 1:
+        return "text"
     content = column.type.content
     while hasattr(content, "content"):
         content = content.content
@@ -54,11 +55,13 @@ def get_column_kind(column: ak.Array) -> ColumnKind:
     return "number" if column.ndim == 1 else "list"
 
 
-def convert_awkward(column: ak.Array) -> Array | ListColumn:
-    """Return `column` as NumPy arrays. Null and non-numeric values become NaN."""
+def convert_awkward(column: ak.Array) -> Column:
+    """Return `column` as NumPy arrays. Null numbers, and the kind "other", become NaN."""
     kind = get_column_kind(column)
     if kind == "other":
         return np.full(len(column), np.nan)
+    if kind == "text":
+        return TextColumn([text or "" for text in column.tolist()])
     if kind == "number":
         values = ak.to_numpy(column)
         return (

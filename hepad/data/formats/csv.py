@@ -1,6 +1,6 @@
 """CSV and other delimited text: tables, or padded particles under names such as pt_0, eta_0 and phi_0."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,10 +11,10 @@ import pyarrow.csv as arrow_csv
 
 from hepad.core.types import Array
 from hepad.data.location import SourceLocation
-from hepad.data.names import match_glob, remove_unit
+from hepad.data.names import find_column, match_glob, remove_unit
 from hepad.data.padded import is_particle_column
 from hepad.data.settings import ColumnRequest, InputSettings
-from hepad.data.store import HEAD_SIZE, ColumnChunk, ColumnStore
+from hepad.data.store import HEAD_SIZE, ColumnChunk, ColumnKind, ColumnStore, TextColumn
 from hepad.data.tables import is_jet_column
 from hepad.data.text_lines import TextBlock
 from hepad.data.text_numbers import (
@@ -28,14 +28,14 @@ from hepad.data.text_table import TextTable, find_text_table
 
 
 class CsvStore(ColumnStore):
-    """The columns of `table`. Its first rows decide which are numeric."""
+    """The columns of `table`. Its first rows decide which are numeric, unless they are among `text_names`."""
 
-    def __init__(self, table: TextTable) -> None:
+    def __init__(self, table: TextTable, text_names: Collection[str]) -> None:
         self.path, self._table = table.path, table
         head, _ = table.read_first_rows(HEAD_SIZE)
         self._is_empty = not head
         self.kinds = {
-            name: "number" if any(map(is_number, cells)) or all(map(is_missing, cells)) else "other"
+            name: "text" if name in text_names or _holds_text(cells) else "number"
             for name, *cells in zip(table.names, *head, strict=True)
         }
 
@@ -54,11 +54,13 @@ class CsvStore(ColumnStore):
         for block in self._table.read_rows():
             if first + len(block.numbers) > rows.start:
                 selected = block.select_lines(rows.start - first, rows.stop - first)
-                columns = _parse_rows(self._table, selected, names)
+                columns = _parse_rows(self._table, selected, {name: self.kinds[name] for name in names})
                 for start in range(0, len(selected.numbers), chunk_size):
                     span = slice(start, start + chunk_size)
                     location = SourceLocation(self.path, selected.numbers[span], "line")
-                    yield ColumnChunk(location, {name: values[span] for name, values in columns.items()})
+                    yield ColumnChunk(
+                        location, {name: _slice_column(column, span) for name, column in columns.items()}
+                    )
             first += len(block.numbers)
             if first >= rows.stop:
                 return
@@ -73,20 +75,36 @@ def open_file(path: Path, settings: InputSettings, request: ColumnRequest) -> It
         is_standard = not name.isdigit() and (is_particle_column(name) or is_jet_column(name))
         return is_standard or any(match_glob(pattern, [name]) for pattern in patterns if pattern != "*")
 
-    yield CsvStore(find_text_table(path, is_known, column_count=len(settings.column_names)))
+    table = find_text_table(path, is_known, column_count=len(settings.column_names))
+    yield CsvStore(table, [find_column(path, name, table.names) or name for name in request.text_columns])
 
 
-def _parse_rows(table: TextTable, rows: TextBlock, names: Sequence[str]) -> dict[str, Array]:
-    """Return the columns `names` of `rows`: exact integers, or else float64 with NaN for missing values."""
+def _holds_text(cells: Sequence[str]) -> bool:
+    return not any(map(is_number, cells)) and not all(map(is_missing, cells))
+
+
+def _slice_column(column: Array | TextColumn, span: slice) -> Array | TextColumn:
+    return TextColumn(column.texts[span]) if isinstance(column, TextColumn) else column[span]
+
+
+def _parse_rows(
+    table: TextTable, rows: TextBlock, kinds: dict[str, ColumnKind]
+) -> dict[str, Array | TextColumn]:
+    """Return the columns `kinds` of `rows`. Numbers are exact integers, or float64 with NaN if missing."""
     location = SourceLocation(table.path, rows.numbers, "line")
-    keys = [str(table.get_column_index(name)) for name in names]
-    cells = _tokenise_rows(table, rows, location, keys)
-    columns = {name: cells[key].combine_chunks() for name, key in zip(names, keys, strict=True)}
+    keys = {name: str(table.get_column_index(name)) for name in kinds}
+    cells = _tokenise_rows(table, rows, location, list(keys.values()))
+    numeric = {name: cells[key].combine_chunks() for name, key in keys.items() if kinds[name] == "number"}
     thousands_mark = get_thousands_mark(table.delimiter).encode()
-    if any(thousands_mark in _get_characters(column) for column in columns.values()):
-        texts = {name: column.to_pylist() for name, column in columns.items()}
+    if any(thousands_mark in _get_characters(column) for column in numeric.values()):
+        texts = {name: column.to_pylist() for name, column in numeric.items()}
         require_unambiguous_marks(texts, table.delimiter, location)
-    return {name: _cast_cells(name, column, location) for name, column in columns.items()}
+    return {
+        name: _cast_cells(name, numeric[name], location)
+        if name in numeric
+        else TextColumn(cells[key].to_pylist())
+        for name, key in keys.items()
+    }
 
 
 def _tokenise_rows(table: TextTable, rows: TextBlock, location: SourceLocation, keys: list[str]) -> pa.Table:

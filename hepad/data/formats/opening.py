@@ -1,5 +1,6 @@
 """Selection of the ColumnStore for an input. A format's library is imported only if an input needs it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -30,6 +31,7 @@ EXTENSIONS: dict[Format, tuple[str, ...]] = {
     "root": (".root",),
     "hepmc": (".hepmc", ".hepmc3"),
 }
+_GRID_SUFFIX = re.compile(r"(?<=\.root)\.\d+$")  # the attempt number of a grid job
 _TEXT_FORMATS = ("csv", "hepmc")
 _CONTAINER_FORMATS = ("hdf5", "numpy", "root")
 
@@ -66,7 +68,7 @@ def is_simulated(source: EventInput) -> bool:
 
 def _find_format(path: Path) -> Format | None:
     is_compressed = path.suffix.lower() in COMPRESSION_SUFFIXES
-    name = (path.stem if is_compressed else path.name).lower()
+    name = _GRID_SUFFIX.sub("", (path.stem if is_compressed else path.name).lower())
     file_format = next((key for key, suffixes in EXTENSIONS.items() if name.endswith(suffixes)), None)
     return file_format if not is_compressed or file_format in _TEXT_FORMATS else None
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import awkward as ak
 import uproot
 
 from hepad.data.formats.awkward import convert_awkward, flatten_fields, get_column_kind
@@ -15,7 +16,8 @@ from hepad.data.root_file import list_objects, open_root
 from hepad.data.settings import ColumnRequest, InputSettings
 from hepad.data.store import ColumnChunk, ColumnKind, ColumnStore
 
-_DEFAULT_TREES = ("Delphes", "Events")
+_DEFAULT_TREES = ("Delphes", "Events", "CollectionTree", "EventData")  # the last two are xAOD's
+_ANONYMOUS_COLLECTION = re.compile(r"^_collection\d+\.")  # holds the lists of NanoAOD as an RNTuple
 _NUMBER_VECTOR = re.compile(r"[\w:]*(vector|RVec)<(float|double)>")
 
 
@@ -64,8 +66,7 @@ def open_file(path: Path, settings: InputSettings, request: ColumnRequest) -> It
 
 def _list_leaves(tree: Any) -> dict[str, _Leaf]:
     if not isinstance(tree, uproot.behaviors.TTree.TTree):
-        columns = flatten_fields(tree.arrays(entry_stop=1)) if tree.num_entries else ()
-        return {name: _Leaf(tree[name], (), get_column_kind(column)) for name, column in columns}
+        return _list_rntuple_leaves(tree)
     leaves: dict[str, _Leaf] = {}
     for branch in tree.itervalues(recursive=True):  # a sub-branch has its parent's name in its name
         interpretation = branch.interpretation
@@ -76,7 +77,17 @@ def _list_leaves(tree: Any) -> dict[str, _Leaf]:
     return leaves
 
 
+def _list_rntuple_leaves(rntuple: Any) -> dict[str, _Leaf]:
+    form, _ = rntuple.to_akform()
+    return {
+        _ANONYMOUS_COLLECTION.sub("", name): _Leaf(rntuple[name], (), get_column_kind(column))
+        for name, column in flatten_fields(ak.Array(form.length_zero_array()))
+    }
+
+
 def _get_branch_kind(branch: Any) -> ColumnKind:
+    if isinstance(branch.interpretation, uproot.AsStrings):
+        return "text"
     is_jagged = isinstance(branch.interpretation, uproot.AsJagged)
     content = branch.interpretation.content if is_jagged else branch.interpretation
     if isinstance(content, uproot.interpretation.numerical.Numerical):

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from hepad.core.errors import InputError
 from hepad.core.types import Array
 from hepad.data.hepdata.roles import select_variables
 from hepad.data.hepdata.variables import DependentVariable, Row, strip_markup
 from hepad.data.location import SourceLocation, format_names
-from hepad.data.text_numbers import parse_columns
+from hepad.data.text_numbers import parse_columns, parse_optional_number
 
 logger = logging.getLogger(__name__)
 
@@ -117,11 +116,9 @@ def _has_poisson_errors(rows: Sequence[Row], values: Array) -> bool:
 
     That of a density, n / width, is the root of its value divided by the root of the width.
     """
-    is_filled = values > 0
-    if not is_filled.any() or (values != np.rint(values)).any():
+    filled = np.flatnonzero(values > 0)
+    if not len(filled) or (values != np.rint(values)).any():
         return False
-    cells = pd.DataFrame([[cell.replace(",", ".") for cell in row.errors] for row in rows])[is_filled]
-    return any(
-        np.allclose(pd.to_numeric(errors, "coerce"), np.sqrt(values[is_filled]), rtol=_ERROR_ROUNDING, atol=0)
-        for _, errors in cells.items()
-    )
+    uncertainties = zip(*(map(parse_optional_number, rows[index].errors) for index in filled), strict=False)
+    roots = np.sqrt(values[filled])
+    return any(np.allclose(errors, roots, rtol=_ERROR_ROUNDING, atol=0) for errors in uncertainties)
