@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["bumphunt", "confirm", "features", "hunt", "limits", "load_result", "validate", "write_report"]
 _MODULES = {"bumphunt": "spectrum_api"} | dict.fromkeys(("confirm", "limits", "validate"), "review_api")
 

@@ -65,24 +65,20 @@ def hunt(files: Events, *, threads: int | None = None, **settings: Any) -> HuntR
 def load_result(directory: str | PathLike[str]) -> HuntResult:
     """Return the result of the finished `hepad hunt` in `directory`."""
     from hepad.core.errors import InputError
-    from hepad.core.files import load_record
     from hepad.jets.embedding import NETWORK_COLUMNS
     from hepad.loading import open_dataset, prepare_hunt
     from hepad.result import HuntResult
     from hepad.review.hunted import HuntedEvents
     from hepad.runner.directory import OutputDirectory
-    from hepad.search.hunt import HuntCache, run_hunt
     from hepad.search.methods import resolve_methods
-    from hepad.search.results import MethodResult
 
     output = OutputDirectory(Path(directory))
     config, settings = output.load_settings()
+    record = output.load_hunt()
     reference = open_dataset([output.get_feature_table("reference")]) if settings.reference else None
     events = open_dataset([output.get_feature_table("events")])
     dataset, analysis = prepare_hunt(events, reference, config, settings, settings.title or "")
     methods = resolve_methods(config.methods, settings.scores)
-    cache = HuntCache({name: load_record(MethodResult, output.get_method_result(name)) for name in methods})
-    record = run_hunt(dataset, analysis, config, cache=cache, description=settings.describe_hunt(config))
     if any(NETWORK_COLUMNS.intersection(names) - {*events.table.names} for names in record.features.values()):
         raise InputError(f"{directory}: this hunt used another version of the jet network; run it again")
     return HuntResult(

@@ -17,7 +17,8 @@ from pydantic import TypeAdapter
 from hepad.core.errors import CorruptFileError, InputError
 from hepad.core.types import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of summaries, tables, models and logs
+RECORD_VERSION = 2  # of the files of `save_record`
 
 
 @contextmanager
@@ -43,15 +44,18 @@ def report_corruption(path: Path, *error_types: type[Exception]) -> Iterator[Non
         raise CorruptFileError(path, " ".join(str(error).split())[:100]) from None
 
 
-def check_format(path: Path, version: object) -> None:
-    """Raise `InputError` unless `version`, which the file at `path` states, is one that hepad reads."""
-    if str(version) != str(FORMAT_VERSION):
-        raise InputError(f"{path}: format version {version}, but this hepad reads version {FORMAT_VERSION}")
+def check_format(path: Path, version: object, expected: int = FORMAT_VERSION) -> None:
+    """Raise `InputError` unless `version`, which the file at `path` states, is `expected`."""
+    if str(version) != str(expected):
+        raise InputError(f"{path}: format version {version}, but this hepad reads version {expected}")
 
 
-def save_json(content: dict[str, Any], path: Path, indent: int | None = 1) -> None:
+def save_json(content: dict[str, Any], path: Path) -> None:
     """Write `content` and the format version to `path`."""
-    text = json.dumps(content | {"format_version": FORMAT_VERSION}, indent=indent)
+    _write_line(json.dumps(content | {"format_version": FORMAT_VERSION}, indent=1), path)
+
+
+def _write_line(text: str, path: Path) -> None:
     with write_atomically(path) as temporary_path:
         temporary_path.write_text(text + "\n")
 
@@ -67,18 +71,28 @@ def to_dict(record: object) -> dict[str, Any]:
     return _get_adapter(record_type).dump_python(record, mode="json")
 
 
+def from_dict[Record](kind: type[Record], content: dict[str, Any]) -> Record:
+    """Return the dataclass of type `kind` whose `to_dict` is `content`."""
+    record_type: type = kind
+    return _get_adapter(record_type).validate_python(content)
+
+
 def save_record(record: object, path: Path) -> None:
     """Write the dataclass `record` to `path` as JSON."""
-    save_json(to_dict(record), path, indent=None)
+    _write_line(json.dumps(to_dict(record) | {"format_version": RECORD_VERSION}), path)
 
 
 def load_record[Record](kind: type[Record], path: Path) -> Record:
     """Read the dataclass of type `kind` that `save_record` wrote to `path`."""
-    record_type: type = kind
     with report_corruption(path, ValueError, KeyError, TypeError, AttributeError):
         content = json.loads(path.read_text())
-        check_format(path, content.pop("format_version"))
-        return _get_adapter(record_type).validate_python(content)
+        version = content.pop("format_version")
+        if version == 1:
+            from hepad.migration.records import migrate_record
+
+            return from_dict(kind, migrate_record(content))
+        check_format(path, version, RECORD_VERSION)
+        return from_dict(kind, content)
 
 
 def save_arrays(arrays: dict[str, Array], notes: dict[str, Any], path: Path) -> None:

@@ -19,10 +19,11 @@ from hepad.multijet.resolution import PAIR_FRACTION_RESOLUTION, from_resolution_
 from hepad.multijet.shapes import SHAPES
 from hepad.search.binning import MIN_EVENTS
 from hepad.search.event_list import compute_selection_mask
+from hepad.search.hunt import Hunt
 from hepad.search.ranking import get_scan_model
 from hepad.search.results import MethodResult, SelectionResult
 from hepad.search.selections import ScanSelection
-from hepad.search.verdict import Finding, combine_methods
+from hepad.search.verdict import Finding
 
 _SIDE_BAND_FACTOR = 1.2  # the side bands end at this factor beyond the window
 _TAIL_FACTOR = 1.1  # most of a peak lies within this factor of the window
@@ -57,13 +58,13 @@ class Decay:
         return fit_jet_peak(mass, covariates, self.initial, options, self.masks)
 
 
-def find_decays(dataset: Dataset, analysis: Analysis, results: Sequence[MethodResult]) -> list[Decay]:
-    """Return the decays in `dataset` of the leading excess of `results`.
+def find_decays(dataset: Dataset, analysis: Analysis, hunt: Hunt) -> list[Decay]:
+    """Return the decays in `dataset` of the leading excess of `hunt`.
 
     The first sets the masses, and any other adds to the yield.
     """
-    leading = combine_methods(results)
-    tests, window = _select_purest_tests(leading, results), leading.test.hunt.bump.window
+    leading = hunt.finding
+    tests, window = _select_purest_tests(leading, hunt.results), leading.test.hunt.bump.window
     # The dijet fit takes events with a third jet too, so that its efficiency holds for tables without one.
     dijets = select_all_dijets(dataset, analysis)
     masks = dijets.variable.masks

@@ -23,7 +23,6 @@ from hepad.report.provenance import describe_provenance
 from hepad.report.spectra import format_axis_label, plot_spectrum
 from hepad.report.ticks import set_log_count_axis
 from hepad.report.truth import describe_truth
-from hepad.search.verdict import combine_channels
 from hepad.stats.estimates import Estimate, format_estimate
 from hepad.unblinding.measurement import Measurement
 from hepad.unblinding.openings import Opening, list_changes
@@ -235,7 +234,7 @@ def _describe_robustness(blind: Blind, reruns: Sequence[Rerun]) -> Iterator[Bloc
     yield Paragraph(
         f"The leading method, {method}, run again. Its significance is corrected for this method alone."
     )
-    nominal = next(combine_channels(result) for result in blind.hunt.results if result.method == method)
+    nominal = blind.hunt.method_findings[method]
     bump = nominal.test.hunt.bump
     reported = Rerun("as reported", method, nominal.verdict, nominal.global_p, bump.local, bump.window)
     rows = [

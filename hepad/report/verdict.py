@@ -26,7 +26,7 @@ from hepad.report.selection_spectra import plot_leading_spectrum, plot_selection
 from hepad.report.spectra import SIGNIFICANCE_NOTE
 from hepad.search.hunt import Hunt
 from hepad.search.selections import ScanSelection
-from hepad.search.verdict import Finding, combine_channels
+from hepad.search.verdict import Finding
 
 _FINDING_HEADER = ("Verdict", "Global", "Local", "Window", "Observed", "Background")
 _METHOD_DESCRIPTIONS = {
@@ -174,7 +174,7 @@ def _format_cells(finding: Finding) -> Sequence[str]:
 
 
 def _describe_methods(hunt: Hunt) -> Iterator[Block]:
-    findings = [combine_channels(result) for result in hunt.completed_results]
+    findings = list(hunt.method_findings.values())
     if len(findings) > 1 or not findings[0].is_claim:
         yield Heading("Each method, corrected for its trials alone", 3)
         yield Table(

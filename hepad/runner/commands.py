@@ -43,6 +43,7 @@ def hunt_in_directory(
         outdated.require_writable()
     workflow_config = _make_workflow_config(config, dataset)
     with output.lock() as lock:
+        output.remove_modified_cache()
         output.discard_settings()  # a run that fails leaves a cache that belongs to neither hunt
         make_targets(output, lock, workflow_config, names, cores, progress)
         output.save_settings(workflow_config)
@@ -59,7 +60,8 @@ def unblind_directory(
 ) -> None:
     """Add the unblinding report and the exports to the `directory` of a finished hunt.
 
-    The truth comes from `masterkey`, or with `use_labels` from the input's labels.
+    The truth comes from `masterkey`, or with `use_labels` from the input's labels. The hunt's files stay
+    as they are, whichever version of hepad made them.
     """
     from hepad.unblinding.openings import read_openings
 
@@ -69,16 +71,17 @@ def unblind_directory(
     _require_files(inputs)
     config["datasets"][DATASET] |= {"masterkey": str(masterkey.resolve())} if masterkey else {}
     config["datasets"][DATASET] |= {"labelled": True} if use_labels else {}
-    output.plan_publication("hunt", HUNT_FILES, inputs).require_writable()
     output.plan_publication("unblind", UNBLINDING_FILES, inputs).require_writable()
     output.require_work_directory("unblind", inputs)
     read_openings(directory / OPENINGS_LOG)  # rejects a user's file of this name
     with output.lock() as lock:
+        output.upgrade_record()
+        output.remove_modified_cache(keep_hunt=True)
         log = output.get_target(OPENINGS_LOG)
         if (directory / OPENINGS_LOG).exists() and not log.exists():  # the work directory was cleared
             copy_if_changed(directory / OPENINGS_LOG, log)
         try:
-            make_targets(output, lock, config, [*HUNT_FILES, *UNBLINDING_FILES], cores, progress)
+            make_targets(output, lock, config, UNBLINDING_FILES, cores, progress, keep_hunt=True)
         finally:
             if log.exists():
                 output.publish(OPENINGS_LOG)

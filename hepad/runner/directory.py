@@ -7,16 +7,29 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import isclose
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hepad.config import DatasetSettings, HuntConfig
 from hepad.core.checksums import compute_fingerprint
 from hepad.core.errors import InputError
-from hepad.core.files import check_format, report_corruption, save_json, write_atomically
-from hepad.jets.settings import DEFAULT_TRIGGER_ETA, DEFAULT_TRIGGER_PT
+from hepad.core.files import (
+    FORMAT_VERSION,
+    check_format,
+    from_dict,
+    load_record,
+    report_corruption,
+    save_json,
+    save_record,
+    write_atomically,
+)
+from hepad.migration.directory import assemble_hunt, is_work_directory, migrate_config
 from hepad.runner.markers import read_json_mapping
 from hepad.runner.publication import Publication, make_overwrite_error
+
+if TYPE_CHECKING:
+    from hepad.search.hunt import Hunt
 
 logger = logging.getLogger(__name__)
 
@@ -37,17 +50,18 @@ class OutputDirectory:
     def work(self) -> Path:
         return self.path / "work"
 
+    @property
+    def record_path(self) -> Path:
+        """The stored `Hunt`."""
+        return self.work / "results" / "work" / DATASET / "record.json"
+
     def get_target(self, name: str) -> Path:
         """Return the workflow's file that is published as `name`."""
         return self.work / "results" / f"{DATASET}_{name}"
 
     def get_feature_table(self, sample: str) -> Path:
         """Return the feature table of `sample`: "events" or "reference"."""
-        return self.work / "results" / "work" / DATASET / sample / "0.parquet"
-
-    def get_method_result(self, method: str) -> Path:
-        """Return the stored `MethodResult` of `method`."""
-        return self.work / "results" / "work" / DATASET / f"{method}.result.json"
+        return self.record_path.parent / sample / "0.parquet"
 
     def save_settings(self, config: dict[str, Any]) -> None:
         """Record the workflow `config` of a hunt that has finished."""
@@ -63,13 +77,8 @@ class OutputDirectory:
         if not path.is_file():
             raise InputError(f"{self.path}: no finished hunt here; run `hepad hunt` first")
         with report_corruption(path, ValueError, KeyError, TypeError, AttributeError):
-            config = json.loads(path.read_text())
-            jets = config["datasets"][DATASET]["jets"]
-            if "format_version" in config:
-                check_format(path, config.pop("format_version"))
-            elif (jets["trigger_pt"], jets["trigger_eta"]) == (DEFAULT_TRIGGER_PT, DEFAULT_TRIGGER_ETA):
-                # Release 0.1.0 stored these defaults, which it did not apply to tables.
-                jets |= {"trigger_pt": None, "trigger_eta": None}
+            config = migrate_config(json.loads(path.read_text()))
+            check_format(path, config.pop("format_version", FORMAT_VERSION))
         return config
 
     def load_settings(self) -> tuple[HuntConfig, DatasetSettings]:
@@ -77,6 +86,23 @@ class OutputDirectory:
         config = self.load_config()
         dataset = config.pop("datasets")[DATASET]
         return HuntConfig.validate_config(config), DatasetSettings.validate_config(dataset)
+
+    def load_hunt(self) -> Hunt:
+        """Return the record from which `result.json` was made, or raise `InputError` if it is lost."""
+        from hepad.search.hunt import Hunt
+
+        hunt = load_record(Hunt, self.record_path) if self.record_path.exists() else self._migrate_hunt()
+        published = read_json_mapping(self.path / HUNT_FILES[0]).get("log_global_p")
+        if hunt is None or (published is not None and not isclose(published, hunt.finding.global_p.log_p)):
+            raise InputError(
+                f"{self.work}: the records from which result.json was made are lost; run `hepad hunt` again"
+            )
+        return hunt
+
+    def upgrade_record(self) -> None:
+        """Store the record of a hunt of release 0.1.0, which stored only the result of each method."""
+        if not self.record_path.exists() and (hunt := self._migrate_hunt()):
+            save_record(hunt, self.record_path)
 
     def plan_publication(self, command: str, names: Sequence[str], inputs: Sequence[Path]) -> Publication:
         """Return the publication of the workflow's files `names`, the first of which is the summary."""
@@ -102,7 +128,6 @@ class OutputDirectory:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise OSError(f"{self.path}: another run is using this directory") from None
-            self._remove_modified_cache()
             yield file.fileno()
 
     def record_cache(self) -> None:
@@ -124,20 +149,32 @@ class OutputDirectory:
         """Copy the workflow's file `name` to the top of the directory."""
         copy_if_changed(self.get_target(name), self.path / name)
 
-    def _remove_modified_cache(self) -> None:
+    def _migrate_hunt(self) -> Hunt | None:
+        from hepad.search.hunt import Hunt
+
+        with report_corruption(self.record_path.parent, ValueError, KeyError, TypeError, AttributeError):
+            content = assemble_hunt(self.path)
+            return from_dict(Hunt, content) if content else None
+
+    def remove_modified_cache(self, keep_hunt: bool = False) -> None:
+        """Delete the workflow's files that have changed since `record_cache`, as all have in a copy.
+
+        `keep_hunt` exempts the record of the hunt and the tables that it refers to.
+        """
+        kept = [self.record_path, *self.record_path.parent.glob("*/*.parquet")] if keep_hunt else []
         record = self.work / "cache.json"
         fingerprints, results = read_json_mapping(record).get("fingerprints", {}), self.work / "results"
         for path in results.rglob("*"):
             recorded = fingerprints.get(str(path.relative_to(results)))
-            if recorded and path.is_file() and compute_fingerprint(path) != recorded:
+            if recorded and path not in kept and path.is_file() and compute_fingerprint(path) != recorded:
                 logger.info("%s has changed since the last run, and is rebuilt", path)
                 path.unlink()
         record.unlink(missing_ok=True)  # this run may change any of them
 
     def _has_work_marker(self) -> bool:
-        """Return whether hepad made `work`. Release 0.1.0 wrote no `.hepad`, so its config is the marker."""
-        datasets = read_json_mapping(self.work / "config.json").get("datasets")
-        return (self.work / ".hepad").exists() or (isinstance(datasets, dict) and list(datasets) == [DATASET])
+        """Return whether hepad made `work`."""
+        config = read_json_mapping(self.work / "config.json")
+        return (self.work / ".hepad").exists() or is_work_directory(config)
 
 
 def copy_if_changed(source: Path, target: Path) -> None:

@@ -31,14 +31,17 @@ def make_targets(
     names: Sequence[str],
     cores: int,
     progress: Progress,
+    *,
+    keep_hunt: bool = False,
 ) -> None:
     """Have Snakemake make the files `names` from `config`, rebuilding damaged ones, and publish them.
 
-    Snakemake inherits the descriptor `lock`. Raises the error of the first step that failed.
+    Snakemake inherits the descriptor `lock`. Raises the error of the first step that failed. With
+    `keep_hunt`, no stored part of the hunt is computed again, even if the code has changed.
     """
     (output.work / "config.json").write_text(json.dumps(config))
     cache, rebuilt = (output.work / "results").resolve(), set()
-    while error := _run_snakemake(output, lock, names, cores, progress):
+    while error := _run_snakemake(output, lock, names, cores, progress, keep_hunt):
         if not error.path or error.path in rebuilt or not error.path.resolve().is_relative_to(cache):
             raise error.to_exception()
         logger.warning("%s was damaged, and is rebuilt", error.path)
@@ -49,8 +52,17 @@ def make_targets(
     output.record_cache()
 
 
+def _list_unblinding_rules(output: OutputDirectory) -> list[str]:
+    """Return the rules that an unblinding may run. They extract features only if a table is missing."""
+    rules = ["jet_images", "answer", "vary", "export", "unblinding"]
+    samples = ["events", "reference"] if output.load_settings()[1].reference else ["events"]
+    tables = [output.get_feature_table(sample) for sample in samples]
+    tables.append(tables[0].with_suffix(".labels.parquet"))
+    return rules if all(path.exists() for path in tables) else [*rules, "features"]
+
+
 def _run_snakemake(
-    output: OutputDirectory, lock: int, names: Sequence[str], cores: int, progress: Progress
+    output: OutputDirectory, lock: int, names: Sequence[str], cores: int, progress: Progress, keep_hunt: bool
 ) -> ErrorRecord | None:
     work, log = output.work, output.work / "snakemake.log"
     for path in work.glob("results/logs/**/*.error.json"):
@@ -61,6 +73,10 @@ def _run_snakemake(
     command += ["--cores", str(cores), "--configfile", "config.json"]
     command += ["--resources", f"mem_mb={psutil.virtual_memory().total // 10**6}"]  # limits parallel jobs
     command += ["--rerun-incomplete", "--nolock", "--scheduler", "greedy"]
+    if keep_hunt and output.record_path.exists():
+        command += ["--allowed-rules", *_list_unblinding_rules(output)]
+    elif keep_hunt:
+        logger.warning("%s: the hunt's records are lost, so the unblinding is of a repeated hunt", work)
     options: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "pass_fds": [lock]}
     with log.open("w") as log_file, subprocess.Popen(command, cwd=work, text=True, **options) as process:
         for line in process.stdout or ():

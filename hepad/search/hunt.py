@@ -13,11 +13,12 @@ from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.core.errors import InputError
 from hepad.search.execution import run_method, train_method
+from hepad.search.findings import CombinedFindings, combine_results
 from hepad.search.frozen import FrozenModels
 from hepad.search.methods import Method, resolve_methods
 from hepad.search.results import MethodResult
 from hepad.search.settings import HuntSettings
-from hepad.search.verdict import Finding, combine_channels, combine_methods, list_excesses
+from hepad.search.verdict import Finding
 
 logger = logging.getLogger(__name__)
 
@@ -40,14 +41,10 @@ class Hunt:
     settings: dict[str, Any]
     versions: dict[str, str]
     results: tuple[MethodResult, ...]
+    findings: CombinedFindings
     notes: tuple[str, ...] = ()  # what the preselection left out, and why
     ignored_columns: tuple[str, ...] = ()  # of the input
     mapping: tuple[tuple[str, str], ...] = ()  # each quantity, and the input's column for it
-
-    def __post_init__(self) -> None:
-        if not self.completed_results:
-            reason = next(iter(self.results[0].left_out.values()))
-            raise InputError(f"{', '.join(self.files) or self.title}: {reason}")
 
     @property
     def completed_results(self) -> list[MethodResult]:
@@ -57,12 +54,17 @@ class Hunt:
     @property
     def finding(self) -> Finding:
         """The leading test."""
-        return combine_methods(self.results)
+        return self.findings.leading.resolve_finding(self.results)
+
+    @property
+    def method_findings(self) -> dict[str, Finding]:
+        """The leading test of each method that ran, corrected for the trials of that method alone."""
+        return {entry.method: entry.resolve_finding(self.results) for entry in self.findings.by_method}
 
     @property
     def excesses(self) -> list[Finding]:
         """Every separate excess from 3 sigma global, the most significant first."""
-        return list_excesses(self.results)
+        return [entry.resolve_finding(self.results) for entry in self.findings.excesses]
 
     @property
     def label(self) -> str:
@@ -94,9 +96,7 @@ class Hunt:
         """Return the content of `result.json`."""
         return self.finding.summary() | {
             "excesses": [finding.summary() for finding in self.excesses],
-            "methods": {
-                result.method: combine_channels(result).summary() for result in self.completed_results
-            },
+            "methods": {method: finding.summary() for method, finding in self.method_findings.items()},
             "left_out": {result.method: result.left_out for result in self.results if result.left_out},
             "features": self.features,
             "excluded_features": self.excluded_features,
@@ -144,6 +144,10 @@ def run_hunt(
             result = run_method(method, dataset, analysis, settings, threads=threads, scores=scores)
             cache.results[method.name] = result
     provenance = dataset.provenance
+    results = tuple(cache.results[name] for name in methods)
+    if not any(result.channels for result in results):
+        reason = next(iter(results[0].left_out.values()))
+        raise InputError(f"{', '.join(provenance.files) or provenance.title}: {reason}")
     return Hunt(
         title=provenance.title,
         simulated=provenance.simulated,
@@ -151,7 +155,8 @@ def run_hunt(
         cut_flow=dataset.cut_flow,
         settings=description or settings.model_dump(mode="json"),
         versions={"hepad": __version__} | {package: version(package) for package in _PACKAGES},
-        results=tuple(cache.results[name] for name in methods),
+        results=results,
+        findings=combine_results(results),
         notes=dataset.notes,
         ignored_columns=provenance.ignored_columns,
         mapping=provenance.mapping,

@@ -31,6 +31,15 @@ def run_search(job: Job) -> None:
     save_record(result, job.output["result"])
 
 
+def combine_results(job: Job) -> None:
+    """Write the record of the hunt, whose findings every later step takes unchanged."""
+    results = [load_record(MethodResult, path) for path in job.input["results"]]
+    cache = HuntCache({result.method: result for result in results})
+    description = job.dataset.describe_hunt(job.config)
+    hunt = run_hunt(*job.load_events(), job.config, cache=cache, description=description)
+    save_record(hunt, job.output["hunt"])
+
+
 def write_report(job: Job) -> None:
     """Write the hunt's PDF, its summary and its event list."""
     from hepad.report.bumphunt import describe_hunt
@@ -45,11 +54,5 @@ def write_report(job: Job) -> None:
 
 
 def load_hunt(job: Job) -> tuple[Hunt, Dataset, Analysis]:
-    """Return the hunt whose methods' results are the input `results`, with its events and analysis."""
-    dataset, analysis = job.load_events()
-    results = [load_record(MethodResult, path) for path in job.input["results"]]
-    cache, description = (
-        HuntCache({result.method: result for result in results}),
-        job.dataset.describe_hunt(job.config),
-    )
-    return run_hunt(dataset, analysis, job.config, cache=cache, description=description), dataset, analysis
+    """Return the stored hunt that is the input `hunt`, with its events and analysis."""
+    return load_record(Hunt, job.input["hunt"][0]), *job.load_events()

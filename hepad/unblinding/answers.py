@@ -71,7 +71,7 @@ def _measure_excess(
     hunt: Hunt, dataset: Dataset, analysis: Analysis, radius: float, *, with_variations: bool
 ) -> tuple[Measurement, list[str]]:
     if is_multijet(analysis):
-        decays = find_decays(dataset, analysis, hunt.results)
+        decays = find_decays(dataset, analysis, hunt)
         return measure_decays(decays, radius, analysis.selection, with_variations=with_variations)
     leading = hunt.finding
     (channel,) = (channel for channel in split_channels(dataset, analysis) if channel.name == leading.channel)

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import TEST_CONFIG, read_json
+from reviewed_hunts import run_generic_review, run_network_scan
 from toy import make_toy_particles, make_toy_table, make_trijet_table, to_padded_rows
 
 import hepad
 from hepad.config import read_yaml
 
 GOLDEN = read_json(Path(__file__).with_name("golden.json"))
+LATER_GOLDEN = read_json(Path(__file__).with_name("golden_0277667.json"))
 IMAGE_MODELS = {"image_pae": {"epochs": [2, 1]}, "image_gan_ae": {"cycles": 1, "pretraining": 1}}
 # Boosted trees amplify a rounding difference in their inputs.
 Z_TOLERANCES = {"inclusive": 1e-3, "cwola": 1.0, "cathode": 1.0}
@@ -53,3 +55,22 @@ def test_a_method_reproduces_the_released_result(input_directory, method):
             if method in ("inclusive", "scan"):
                 outcomes = [expected_test, *expected_test.get("with_other_seeds", ())]
                 assert (list(bump.window), bump.observed) in [(o["window"], o["observed"]) for o in outcomes]
+
+
+def assert_same_excess(actual, expected):
+    assert (actual["verdict"], actual["window"]) == (expected["verdict"], expected["window"])
+    assert actual["observed"] == pytest.approx(expected["observed"], rel=0.1)
+    assert actual["local_z"] == pytest.approx(expected["local_z"], abs=0.3)
+    assert actual["global_z"] == pytest.approx(expected["global_z"], abs=0.3)
+
+
+def test_the_network_scan_reproduces_commit_0277667():
+    assert_same_excess(run_network_scan(), LATER_GOLDEN["network"])
+
+
+def test_the_generic_scan_its_confirmation_and_limits_reproduce_commit_0277667():
+    actual, expected = run_generic_review(), LATER_GOLDEN["generic"]
+    assert_same_excess(actual["scan"], expected["scan"])
+    assert_same_excess(actual["confirmation"], expected["confirmation"])
+    for method, limits in expected["limits"].items():
+        assert actual["limits"][method] == pytest.approx(limits, rel=0.1)

@@ -17,6 +17,7 @@ from hepad.report.figures import create_figure
 from hepad.report.selection_spectra import plot_leading_spectrum
 from hepad.report.significance import compute_local_significances
 from hepad.report.verdict import describe_verdict
+from hepad.search.findings import combine_results
 from hepad.search.hunt import Hunt
 from hepad.search.results import MethodResult
 from hepad.stats.checks import Check
@@ -144,8 +145,9 @@ def test_failures_notes_and_unusable_features_are_explained(jet_hunt, tmp_path):
         tests=(replace(channel.tests[0], checks=(failure,)),),
         excluded_features={"pt": "reveals mjj"},
     )
+    results = (MethodResult("my_plugin", (channel,), {}),)
     hunt = replace(
-        extract_record(jet_hunt), results=(MethodResult("my_plugin", (channel,), {}),), notes=("a note",)
+        extract_record(jet_hunt), results=results, findings=combine_results(results), notes=("a note",)
     )
     pages = read_report(hunt, tmp_path)
     assert pages[0].startswith("Invalid")
@@ -192,7 +194,10 @@ def test_a_scan_has_no_local_significance_in_the_bins_that_are_only_side_bands(j
 def test_results_of_format_version_1_give_a_report(tmp_path):
     directory = ROOT / "tests" / "regression" / "format_1" / "records"
     results = tuple(load_record(MethodResult, directory / f"{name}.result.json") for name in ("pae", "scan"))
-    pages = read_report(Hunt("box", True, ["box.parquet"], {"in the input": 2410}, {}, {}, results), tmp_path)
+    hunt = Hunt(
+        "box", True, ["box.parquet"], {"in the input": 2410}, {}, {}, results, combine_results(results)
+    )
+    pages = read_report(hunt, tmp_path)
     assert pages[0].startswith("Discovery:")
     assert "holds 104 events, where the background model gives 55.4" in pages[0]
     assert "constant-cut procedure (arXiv:2305.15179)" in " ".join(pages)

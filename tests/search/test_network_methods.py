@@ -54,7 +54,7 @@ def test_the_scan_finds_the_daughters_and_the_unblinding_counts_their_prongs(res
     assert (summary["verdict"], summary["method"]) == ("discovery", "scan")
     assert summary["window"][0] < 3900 < summary["window"][1]
     assert set(EMBEDDING_COLUMNS) < set(summary["features"]["scan"]) & set(summary["features"]["pae"])
-    assert find_decays(*prepare_events(mixture), result.results)[0].prongs == (2, 3)
+    assert find_decays(*prepare_events(mixture), result)[0].prongs == (2, 3)
 
 
 def test_an_autoencoder_ranks_the_central_signal_events_first(result, mixture):

@@ -66,7 +66,7 @@ def test_the_background_does_not_imitate_a_peak_with_empty_side_bands(shared):
 @pytest.mark.parametrize("columns", [slice(None), NO_MOMENTA], ids=["with momenta", "without"])
 def test_a_toy_with_a_quarter_of_signal_has_two_daughters(columns):
     hunt, dataset, analysis, _ = run_quick_hunt(make_toy_features(9000, 3000)[columns])
-    (decay,) = find_decays(dataset, analysis, hunt.results)
+    (decay,) = find_decays(dataset, analysis, hunt)
     peak = decay.fit_peak(FitOptions())
     assert [value for value, _ in (peak.mass, *peak.inner)] == pytest.approx([MASS, HEAVY, LIGHT], rel=0.015)
     assert peak.events.value == pytest.approx(3000, rel=0.15)
@@ -83,7 +83,7 @@ def plain_resonance():
 @pytest.mark.parametrize("columns", [slice(None), NO_MOMENTA], ids=["with momenta", "without"])
 def test_a_resonance_whose_jets_are_like_the_background_has_no_daughters(plain_resonance, columns):
     hunt, dataset, analysis, _ = run_quick_hunt(plain_resonance[columns])
-    (decay,) = find_decays(dataset, analysis, hunt.results)
+    (decay,) = find_decays(dataset, analysis, hunt)
     assert decay.initial.kind == "plain"
     assert decay.fit_peak(FitOptions()).mass.value == pytest.approx(MASS, rel=0.02)
 

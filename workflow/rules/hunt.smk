@@ -2,6 +2,7 @@
 
 from hepad.preflight import check_columns, check_options
 
+HUNT = f"{WORK}/{{dataset}}/record.json"
 HUNT_KEYS = ("seed", "methods", "folds", "search", "models")
 HUNT_DATASET_KEYS = ("title", "input", "jets", "reference", "frozen")
 
@@ -109,10 +110,31 @@ use rule test as scan with:
         "Running {wildcards.method}"
 
 
-rule bumphunt:
+rule combine:
     input:
         **EVENTS,
         results=list_method_results,
+    output:
+        hunt=HUNT,
+    log:
+        f"{LOGS}/{{dataset}}/combine.log",
+    params:
+        settings=pass_event_settings(*HUNT_KEYS, dataset=HUNT_DATASET_KEYS),
+        files=pass_files,
+    resources:
+        **get_resources(mb=2000, minutes=15),
+    conda:
+        ENV
+    message:
+        "Combining the methods"
+    shell:
+        format_step("hunt:combine_results")
+
+
+rule bumphunt:
+    input:
+        **EVENTS,
+        hunt=HUNT,
     output:
         pdf=report(f"{RESULTS}/{{dataset}}_bumphunt.pdf", "../report/bumphunt.rst", category="Bump hunt"),
         summary=f"{RESULTS}/{{dataset}}_result.json",

@@ -13,7 +13,7 @@ def list_models(wildcards):
 rule validation:
     input:
         **EVENTS,
-        results=list_method_results,
+        hunt=HUNT,
         models=list_models,
         signals=list_signals,
     output:

@@ -16,7 +16,7 @@ rule answer:
     input:
         files=lambda wildcards: list_sample_files(wildcards.dataset, "events"),
         **EVENTS,
-        results=list_method_results,
+        hunt=HUNT,
     output:
         blind=BLIND,
     log:
@@ -38,7 +38,7 @@ rule vary:
     input:
         **EVENTS,
         images=list_images,
-        results=list_method_results,
+        hunt=HUNT,
     output:
         rerun=f"{WORK}/{{dataset}}/reruns/{{variation}}.json",
     log:
