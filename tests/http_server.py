@@ -15,6 +15,11 @@ class Fault(NamedTuple):
     status: int | None = None
     retry_after: str | None = None
     body_bytes: int | None = None
+    range_bytes: int | None = None  # a valid 206 for fewer bytes than were requested
+    has_length: bool = True  # whether it has a Content-Length
+
+
+_NO_FAULT = Fault()
 
 
 class LoggedRequest(NamedTuple):
@@ -31,25 +36,29 @@ class _Handler(BaseHTTPRequestHandler):
             return self.send_reply(403)
         if content is None:
             return self.send_reply(404)
-        fault = server.faults.popleft() if server.faults else Fault()
+        fault = server.faults.popleft() if server.faults else _NO_FAULT
         if fault.status:
             return self.send_reply(
                 fault.status, {"Retry-After": fault.retry_after} if fault.retry_after else {}
             )
         if self.range_start is None or not server.accepts_ranges:
-            return self.send_reply(200, {}, content, fault.body_bytes)
+            return self.send_reply(200, {}, content, fault)
         if self.range_start >= len(content):
             return self.send_reply(416, {"Content-Range": f"bytes */{len(content)}"})
-        headers = {"Content-Range": f"bytes {self.range_start}-{len(content) - 1}/{len(content)}"}
-        return self.send_reply(206, headers, content[self.range_start :], fault.body_bytes)
+        body = content[self.range_start :][: fault.range_bytes]
+        headers = {
+            "Content-Range": f"bytes {self.range_start}-{self.range_start + len(body) - 1}/{len(content)}"
+        }
+        return self.send_reply(206, headers, body, fault)
 
-    def send_reply(self, status, headers=None, body=b"", body_bytes=None):
+    def send_reply(self, status, headers=None, body=b"", fault=_NO_FAULT):
         self.server.requests.append(LoggedRequest(status, self.range_start))
         self.send_response_only(status)
-        for name, value in ((headers or {}) | {"Content-Length": len(body)}).items():
+        length = {"Content-Length": len(body)} if fault.has_length else {}
+        for name, value in ((headers or {}) | length).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body[:body_bytes])
+        self.wfile.write(body[: fault.body_bytes])
 
 
 @contextmanager

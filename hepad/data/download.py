@@ -21,17 +21,33 @@ logger = logging.getLogger(__name__)
 
 # Zenodo rejects the default User-Agent of requests. Byte ranges must refer to the unencoded file.
 _HEADERS = {"User-Agent": f"hepad/{__version__}", "Accept-Encoding": "identity"}
-_RETRY = urllib3.Retry(
+_MAX_RETRY_AFTER_SECONDS = 600
+_TIMEOUT_SECONDS = 30
+_CHUNK_BYTES = 1 << 20
+
+
+class _Retry(urllib3.Retry):
+    """Raises InputError where a server asks for a delay above `_MAX_RETRY_AFTER_SECONDS`."""
+
+    def parse_retry_after(self, retry_after: str) -> float:
+        seconds = super().parse_retry_after(retry_after)
+        if seconds > _MAX_RETRY_AFTER_SECONDS:
+            raise InputError(
+                f"the download server answers Retry-After: {retry_after[:40]}, above the limit of "
+                f"{_MAX_RETRY_AFTER_SECONDS} s; run again later to resume, or set `source` to a mirror"
+            )
+        return seconds
+
+
+_RETRY = _Retry(
     total=8,
     connect=4,
-    other=0,
+    other=4,  # such as a connection that is closed during the TLS handshake
     backoff_factor=1,
     backoff_max=60,
     status_forcelist=(408, 429, 500, 502, 503, 504),
     raise_on_status=False,
 )
-_TIMEOUT_SECONDS = 30
-_CHUNK_BYTES = 1 << 20
 
 
 def fetch_catalogue_file(name: str, directory: Path, source: str, checksums: Mapping[str, str]) -> Path:
@@ -70,22 +86,20 @@ def download_file(url: str, path: Path, md5: str) -> Path:
 
 
 def _download_and_verify(url: str, partial_path: Path, expected_md5: str) -> None:
-    was_resumed = _complete_transfer(url, partial_path)
-    md5 = _compute_md5(partial_path)
+    md5, was_resumed = _complete_transfer(url, partial_path, expected_md5)
     if md5 != expected_md5 and was_resumed:  # the partial file was corrupt, or of another file
         logger.warning("%s: the resumed download has the wrong md5; restarting from byte 0", url)
         partial_path.unlink()
-        _complete_transfer(url, partial_path)
-        md5 = _compute_md5(partial_path)
+        md5, _ = _complete_transfer(url, partial_path, expected_md5)
     if md5 != expected_md5:
         partial_path.unlink()
         raise InputError(f"{url}: wrong checksum: md5 {md5}, not {expected_md5}; the download was discarded")
 
 
-def _complete_transfer(url: str, partial_path: Path) -> bool:
-    """Complete `partial_path` from `url`. Return whether it keeps bytes from before the last request.
+def _complete_transfer(url: str, partial_path: Path, expected_md5: str) -> tuple[str, bool]:
+    """Complete `partial_path` from `url`. Return its md5, and whether it keeps bytes of an earlier request.
 
-    The session retries a request up to its response headers; this loop retries an interrupted body.
+    The session retries a request up to its response headers; this loop continues an incomplete body.
     """
     retry, max_size = _RETRY, 0
     with _create_session() as session:
@@ -94,21 +108,38 @@ def _complete_transfer(url: str, partial_path: Path) -> bool:
             headers = {"Range": f"bytes={offset}-"} if offset else {}
             with session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
                 if offset and response.status_code == HTTPStatus.RANGE_NOT_SATISFIABLE:
-                    return True  # complete or too long: the checksum decides
+                    return _compute_md5(partial_path), True  # complete or too long: the checksum decides
                 response.raise_for_status()
                 if response.status_code != HTTPStatus.PARTIAL_CONTENT:
                     offset = 0  # the server ignored the range
                 try:
                     _write_body(response, partial_path, offset)
+                    return _require_complete(response, partial_path, expected_md5), offset > 0
                 except urllib3.exceptions.HTTPError as error:
                     size = partial_path.stat().st_size
                     # Only consecutive attempts without progress count against the limit.
                     retry = (_RETRY if size > max_size else retry).increment("GET", url, error=error)
                     max_size = max(max_size, size)
                     logger.warning("%s: the transfer was interrupted at byte %d; resuming", url, size)
-                else:
-                    return offset > 0
             retry.sleep()
+
+
+def _require_complete(response: requests.Response, partial_path: Path, expected_md5: str) -> str:
+    """Return the md5 of `partial_path`, or raise ProtocolError if the file may continue after `response`.
+
+    Where the response states no size, only `expected_md5` tells the file's end from a closed connection.
+    """
+    if response.status_code == HTTPStatus.PARTIAL_CONTENT:
+        stated_size = response.headers.get("Content-Range", "").rpartition("/")[2]
+    else:
+        stated_size = response.headers.get("Content-Length", "")
+    size = partial_path.stat().st_size
+    if stated_size.isdecimal() and size < int(stated_size):
+        raise urllib3.exceptions.ProtocolError(f"{size} of {stated_size} bytes")
+    md5 = _compute_md5(partial_path)
+    if not stated_size.isdecimal() and md5 != expected_md5:
+        raise urllib3.exceptions.ProtocolError(f"{size} bytes of an unknown size")
+    return md5
 
 
 def _write_body(response: requests.Response, path: Path, offset: int) -> None:

@@ -95,7 +95,7 @@ def _build_dark_shower(process: Process) -> list[str]:
     meson_mass, invisible = process.dark_meson_mass, process.invisible_fraction
     scale = meson_mass / 2
     valley = {"ffbar2Zv": "on", "Ngauge": 2, "nFlav": 2, "FSR": "on", "fragment": "on", "spinFv": 0}
-    valley |= {"alphaOrder": 1, "Lambda": scale, "pTminFSR": 1.1 * scale}
+    valley |= {"alphaOrder": 1, "setLambda": "on", "Lambda": scale, "pTminFSR": 1.1 * scale}
     lines = [f"HiddenValley:{key} = {value}" for key, value in valley.items()]
     lines += [f"{_DARK_QUARK}:m0 = {scale}", f"{_DARK_MATTER}:m0 = {0.4 * meson_mass}"]
     lines += [f"{_DARK_MATTER}:isResonance = off", f"{_DARK_Z}:oneChannel = 1 0.01 102 1 -1"]

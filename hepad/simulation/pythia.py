@@ -34,9 +34,16 @@ def generate_batches(
     """
     pythia, daughter_id = _start_pythia(process, tune, rng), get_first_daughter_id(process)
     while True:
-        record = pythia.nextBatch(size).prt
+        events = pythia.nextBatch(size)
+        record = events.prt
         if not len(record):
             raise InputError(f"Pythia failed in {size} consecutive events of {process.card or process.kind}")
+        # In an unweighted run too, the rare event above Pythia's maximum cross section has a larger weight.
+        if process.card and np.median(ak.to_numpy(events.info.weights[:, 0])) != 1:
+            raise InputError(
+                f"{process.card}: its events are weighted, but hepad writes unweighted ones; "
+                "remove the command that biases them, such as PhaseSpace:bias2Selection"
+            )
         event = np.repeat(np.arange(len(record)), ak.num(record))
         status, pdg_id, px, py, pz = (
             ak.to_numpy(ak.flatten(field))

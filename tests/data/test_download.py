@@ -1,9 +1,11 @@
 import hashlib
 import json
 import random
+import socketserver
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
+from threading import Thread
 
 import pytest
 import requests
@@ -92,6 +94,51 @@ def test_the_next_run_resumes_a_failed_download(server, tmp_path, fault):
     server.requests.clear()
     assert fetch_box(server, tmp_path) == CONTENT
     assert server.requests == [(206, 1_500_001)]
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        pytest.param([Fault(body_bytes=1000), Fault(range_bytes=500)], id="a short range"),
+        pytest.param(
+            [Fault(body_bytes=1000, has_length=False), Fault(body_bytes=500, has_length=False)],
+            id="no length",
+        ),
+    ],
+)
+def test_a_body_that_ends_early_without_an_error_is_resumed(server, tmp_path, faults):
+    server.faults += faults
+    assert fetch_box(server, tmp_path) == CONTENT
+    assert server.requests == [(200, None), (206, 1000), (206, 1500)]
+
+
+def test_a_complete_body_needs_no_length(server, tmp_path):
+    server.faults.append(Fault(has_length=False))
+    assert fetch_box(server, tmp_path) == CONTENT
+    assert server.requests == [(200, None)]
+
+
+def test_a_long_retry_after_is_an_error(server, tmp_path, delays):
+    server.faults.append(Fault(503, "86400"))
+    with pytest.raises(InputError, match="Retry-After: 86400, above the limit of 600 s"):
+        fetch_box(server, tmp_path)
+    assert delays == []
+
+
+def test_a_connection_that_is_closed_during_the_tls_handshake_is_retried(tmp_path, monkeypatch):
+    greetings = []
+
+    class ClosingHandler(socketserver.BaseRequestHandler):
+        def handle(self):
+            greetings.append(self.request.recv(1 << 16))
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socketserver.TCPServer(("127.0.0.1", 0), ClosingHandler) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        with pytest.raises(InputError, match=r"the download failed \(SSLError\)"):
+            fetch_catalogue_file(BOX.name, tmp_path, f"https://127.0.0.1:{server.server_address[1]}", {})
+        server.shutdown()
+    assert len(greetings) == 5
 
 
 def test_a_server_that_ignores_ranges_restarts_the_file(server, tmp_path):

@@ -1,12 +1,15 @@
 """The simulated processes have the jets that they name, and a user's card is taken as written."""
 
+import awkward as ak
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from pythia8mc import Pythia
 
 from hepad.cli import main
 from hepad.core.errors import InputError
 from hepad.jets.kinds import KINDS
+from hepad.simulation.commands import build_pythia_commands
 from hepad.simulation.generator import generate_events, generate_features
 from hepad.simulation.processes import Process
 from hepad.simulation.training_sample import simulate_training_jets
@@ -28,7 +31,7 @@ def simulate(text):
         ("quark_boson:30:4000:500", (430, 560), (30, 100)),
         ("top_pair:30:4500:500", (430, 650), (50, 130)),
         ("gluon_pair:30:4000", (200, 600), (75, 150)),
-        ("dark_shower:30:4000", (150, 500), (60, 150)),
+        ("dark_shower:30:4000", (150, 500), (130, 230)),
     ],
 )
 def test_a_process_gives_jets_of_its_mass_and_multiplicity(text, heavy_mass, multiplicity):
@@ -54,6 +57,7 @@ def test_a_card_sets_the_process_but_not_the_seed(tmp_path, content):
     [
         ("HardQCD:al = on", "rejects the command 'HardQCD:al = on'"),
         ("", "cannot initialise"),
+        (f"{CARD}PhaseSpace:bias2Selection = on\nPartonLevel:all = off", "its events are weighted"),
         ("Beams:frameType = 4", "Les Houches"),
         ("HardQCD:all = on\nPhaseSpace:pTHatMin = 50\nPartonLevel:all = off", "pass the trigger"),
     ],
@@ -62,6 +66,24 @@ def test_an_unusable_card_is_rejected(tmp_path, content, cause):
     (path := tmp_path / "card.cmnd").write_text(content)
     with pytest.raises(InputError, match=cause):
         simulate(f"card:200:{path}")
+
+
+def test_the_confinement_scale_of_a_dark_shower_takes_effect():
+    def count_dark_mesons(*tune):
+        pythia = Pythia("", False)
+        for line in [
+            "Print:quiet = on",
+            "Beams:eCM = 13000",
+            "PartonLevel:MPI = off",
+            *build_pythia_commands(Process.parse("dark_shower:1:3500")),
+            *tune,
+        ]:
+            assert pythia.readString(line)
+        assert pythia.init()
+        particles = pythia.nextBatch(30).prt
+        return ak.mean(ak.sum((abs(particles.id) > 4_900_110) & (abs(particles.id) < 4_900_214), axis=1))
+
+    assert count_dark_mesons() > 1.3 * count_dark_mesons("HiddenValley:Lambda = 0.1")
 
 
 def test_training_jets_have_the_mass_of_their_label():

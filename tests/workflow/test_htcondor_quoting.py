@@ -1,9 +1,10 @@
+import re
 import runpy
 import sys
 from types import SimpleNamespace
 
 import pytest
-from commands import ROOT
+from commands import ROOT, run_snakemake
 
 
 @pytest.fixture
@@ -29,3 +30,10 @@ def test_arguments_take_the_quoted_syntax_of_condor_submit(executor):
 def test_without_a_shared_file_system_the_arguments_stay_unquoted(executor):
     executor.workflow.storage_settings.shared_fs_usage = set()
     assert executor._sanitize_job_args("--snakefile 'Snakefile'") == "--snakefile Snakefile"
+
+
+def test_each_job_requests_its_time_under_the_names_that_the_plugin_reads(tmp_path):
+    output = run_snakemake(tmp_path, {"farm": {"scale": 2}}, "--dry-run", "results/work/bb1/events/0.parquet")
+    assert re.search(r"\bruntime=60\b", output)
+    assert "allowed_execute_duration=3600" in output
+    assert "classad_MaxRuntime=3600" in output

@@ -63,7 +63,10 @@ def get_resources(mb, minutes, gpu=False, holds_input=False):
 
     memory = scale_with_input if holds_input else round(mb * CONFIG.farm.scale)
     gpus = {"gpu": 1, "request_gpus": 1} if gpu and CONFIG.farm.gpu else {}
-    return {"mem_mb": memory, "htcondor_request_mem_mb": memory, "runtime": round(minutes * CONFIG.farm.scale)} | gpus
+    runtime = round(minutes * CONFIG.farm.scale)
+    # HTCondor's plugin ignores `runtime`. CERN's pool takes its time request from the attribute MaxRuntime.
+    seconds = dict.fromkeys(["allowed_execute_duration", "classad_MaxRuntime"], 60 * runtime)
+    return {"mem_mb": memory, "htcondor_request_mem_mb": memory, "runtime": runtime} | seconds | gpus
 
 
 def list_methods(wildcards):
