@@ -1,10 +1,9 @@
-import re
 import runpy
 import sys
 from types import SimpleNamespace
 
 import pytest
-from commands import ROOT, run_snakemake
+from commands import ROOT, run_tool
 
 
 @pytest.fixture
@@ -33,7 +32,8 @@ def test_without_a_shared_file_system_the_arguments_stay_unquoted(executor):
 
 
 def test_each_job_requests_its_time_under_the_names_that_the_plugin_reads(tmp_path):
-    output = run_snakemake(tmp_path, {"farm": {"scale": 2}}, "--dry-run", "results/work/bb1/events/0.parquet")
-    assert re.search(r"\bruntime=60\b", output)
-    assert "allowed_execute_duration=3600" in output
-    assert "classad_MaxRuntime=3600" in output
+    lines = [f"include: {str(ROOT / 'Snakefile')!r}", "print(get_resources(mb=100, minutes=30))"]
+    (tmp_path / "Snakefile").write_text("\n".join(lines))
+    (tmp_path / "farm.yaml").write_text("farm: {scale: 2}")
+    output = run_tool("snakemake", "--list-rules", "--configfile", "farm.yaml", cwd=tmp_path)
+    assert "'runtime': 60, 'allowed_execute_duration': 3600, 'classad_MaxRuntime': 3600" in output
