@@ -40,7 +40,7 @@ def hunt(files: Events, *, threads: int | None = None, **settings: Any) -> HuntR
     from hepad.loading import extract_dataset, list_inputs, prepare_hunt
     from hepad.preflight import check_options
     from hepad.result import HuntResult
-    from hepad.review.hunted import HuntedEvents
+    from hepad.review.context import HuntContext
     from hepad.search.hunt import HuntCache, run_hunt
     from hepad.search.methods import resolve_methods
 
@@ -57,9 +57,7 @@ def hunt(files: Events, *, threads: int | None = None, **settings: Any) -> HuntR
     record = run_hunt(
         dataset, analysis, config, threads=threads, methods=methods, cache=cache, description=description
     )
-    return HuntResult(
-        HuntedEvents(record, dataset, analysis, config, methods, cache.models), dataset_settings
-    )
+    return HuntResult(HuntContext(record, dataset, analysis, config, methods, cache.models), dataset_settings)
 
 
 def load_result(directory: str | PathLike[str]) -> HuntResult:
@@ -68,7 +66,7 @@ def load_result(directory: str | PathLike[str]) -> HuntResult:
     from hepad.jets.embedding import NETWORK_COLUMNS
     from hepad.loading import open_dataset, prepare_hunt
     from hepad.result import HuntResult
-    from hepad.review.hunted import HuntedEvents
+    from hepad.review.context import HuntContext
     from hepad.runner.directory import OutputDirectory
     from hepad.search.methods import resolve_methods
 
@@ -82,18 +80,18 @@ def load_result(directory: str | PathLike[str]) -> HuntResult:
     if any(NETWORK_COLUMNS.intersection(names) - {*events.table.names} for names in record.features.values()):
         raise InputError(f"{directory}: this hunt used another version of the jet network; run it again")
     return HuntResult(
-        HuntedEvents(record, dataset, analysis, config, methods, output.path / "models"), settings
+        HuntContext(record, dataset, analysis, config, methods, output.path / "models"), settings
     )
 
 
 def write_report(result: Hunt, path: str | PathLike[str]) -> None:
     """Write the PDF of the hunt `result` to `path`. A record without its events has no event histograms."""
-    from hepad.report.bumphunt import describe_hunt
+    from hepad.report.bumphunt import build_hunt_report
     from hepad.report.document import write_pdf
     from hepad.result import HuntResult
 
     diagnostics = result.diagnostics if isinstance(result, HuntResult) else None
-    write_pdf(describe_hunt(result, diagnostics), Path(path), result.label)
+    write_pdf(build_hunt_report(result, diagnostics), Path(path), result.label)
 
 
 def parse_keywords(

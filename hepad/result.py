@@ -12,7 +12,7 @@ from hepad.config import DatasetSettings
 from hepad.core.parallel import get_core_count
 from hepad.loading import extract_dataset, list_inputs
 from hepad.report.text import format_verdict
-from hepad.review.hunted import HuntedEvents
+from hepad.review.context import HuntContext
 from hepad.search.diagnostics import Diagnostics, compute_diagnostics
 from hepad.search.event_list import describe_events, list_events
 from hepad.search.hunt import Hunt
@@ -27,7 +27,7 @@ _METHOD_COLUMNS = ["verdict", "global_z", "local_z", "channel", "window", "obser
 class HuntResult(Hunt):
     """A `Hunt`, with the events that it searched."""
 
-    def __init__(self, hunted: HuntedEvents, settings: DatasetSettings) -> None:
+    def __init__(self, hunted: HuntContext, settings: DatasetSettings) -> None:
         super().__init__(**vars(hunted.hunt))
         self.hunted, self.dataset_settings = hunted, settings
         self._dataset, self._analysis = hunted.dataset, hunted.analysis

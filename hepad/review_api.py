@@ -40,7 +40,7 @@ def limits(
     `settings` may be `luminosity`, `uncertainties`, and `input` for the signals. Given the directory
     `output`, the report and the exports are written there.
     """
-    from hepad.report.limits import describe_limits
+    from hepad.report.limits import build_limits_report
     from hepad.review.exports import write_limit_exports
     from hepad.review.limits import compute_limits
 
@@ -66,7 +66,7 @@ def limits(
     record = compute_limits(result.hunted, samples, dataset.uncertainties, dataset.luminosity)
     if publication:
         with publication.write_files(record.summary()) as staging:
-            write_pdf(describe_limits(record), staging / "limits.pdf", result.label)
+            write_pdf(build_limits_report(record), staging / "limits.pdf", result.label)
             histograms, hepdata = (staging / name for name in _LIMIT_EXPORTS)
             write_limit_exports(record, histograms, hepdata, staging / _WORKSPACES)
     return record
@@ -85,7 +85,7 @@ def validate(
     `settings` are those of `hepad.hunt`; see `limits` for `signals`. Given the directory `output`,
     `validation.pdf` and `validation.json` are written there. The hunt's result is stored nowhere.
     """
-    from hepad.report.validation import describe_validation
+    from hepad.report.validation import build_validation_report
     from hepad.review.validation import validate_hunt
 
     keywords = dict(settings)
@@ -101,7 +101,7 @@ def validate(
     record = validate_hunt(result.hunted, samples, dataset.uncertainties, dataset.luminosity)
     if publication:
         with publication.write_files(record.summary()) as staging:
-            write_pdf(describe_validation(record), staging / "validation.pdf", result.label)
+            write_pdf(build_validation_report(record), staging / "validation.pdf", result.label)
     return record
 
 
@@ -117,7 +117,7 @@ def confirm(
     Events that were in the first sample are left out. Given the directory `output`, `result.json` and
     `bumphunt.pdf` are written there.
     """
-    from hepad.report.confirmation import describe_confirmation
+    from hepad.report.confirmation import build_confirmation_report
     from hepad.review.confirmation import confirm_finding
 
     result, inputs = _get_result(result), list_inputs(files)
@@ -131,7 +131,7 @@ def confirm(
     )
     if publication:
         with publication.write_files(record.summary()) as staging:
-            write_pdf(describe_confirmation(record), staging / "bumphunt.pdf", record.label)
+            write_pdf(build_confirmation_report(record), staging / "bumphunt.pdf", record.label)
     return record
 
 

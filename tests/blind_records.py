@@ -6,9 +6,9 @@ from toy import prepare_events
 
 from hepad.search.hunt import run_hunt
 from hepad.search.settings import HuntSettings
-from hepad.unblinding.answers import compute_findings
+from hepad.unblinding.answers import compute_blind_measurements
 from hepad.unblinding.checksums import compute_checksums
-from hepad.unblinding.record import Blind
+from hepad.unblinding.record import BlindResult
 
 NO_MOMENTA = ["event", "mjj", "jet1_mass", "jet2_mass", "jet1_nconst", "jet2_nconst"]
 
@@ -24,8 +24,8 @@ def run_quick_hunt(table, method="inclusive", search=None, **table_settings):
 
 def freeze_hunt(hunt, dataset, analysis, settings, radius=1.0):
     """Return the blind record of the result of `run_quick_hunt`, without event displays."""
-    findings = compute_findings(hunt, dataset, analysis, settings.search, radius)
-    return Blind(hunt, findings, (), compute_checksums(dataset, hunt.settings, []), None)
+    findings = compute_blind_measurements(hunt, dataset, analysis, settings.search, radius)
+    return BlindResult(hunt, findings, (), compute_checksums(dataset, hunt.settings, []), None)
 
 
 def make_spectrum_table(mass, signal_count, background_count=20_000, seed=0):

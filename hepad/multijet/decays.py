@@ -25,7 +25,7 @@ from hepad.search.results import MethodResult, SelectionResult
 from hepad.search.selections import ScanSelection
 from hepad.search.verdict import Finding
 
-_SIDE_BAND_FACTOR = 1.2  # the side bands end at this factor beyond the window
+_SIDEBAND_FACTOR = 1.2  # the side bands end at this factor beyond the window
 _TAIL_FACTOR = 1.1  # most of a peak lies within this factor of the window
 _STEP = 0.5  # of the search for a peak, in resolutions
 _MAX_QUARK_MASS = 250.0  # GeV; few quark jets are heavier, so their tagger is unreliable there
@@ -107,7 +107,7 @@ def compute_covariates(channel: Channel, window: Interval | None = None) -> JetC
 
 def _select_purest_tests(leading: Finding, results: Sequence[MethodResult]) -> dict[str, SelectionResult]:
     """Return, by channel, the most significant valid test with evidence near the leading window."""
-    region = _widen_interval(leading.test.hunt.bump.window, _SIDE_BAND_FACTOR)
+    region = _widen_interval(leading.test.hunt.bump.window, _SIDEBAND_FACTOR)
     channels = [channel for result in results for channel in result.channels]
     tests = [(channel.channel, test) for channel in channels for test in channel.tests]
     # A test that names masses has the purest selection, so it comes last and replaces the others.
@@ -131,14 +131,14 @@ def _widen_interval(window: Interval, factor: float) -> Interval:
     return Interval(window.low / factor, window.high * factor)
 
 
-def _subtract_side_bands(mass: Array, window: Interval, is_selected: Array) -> Array:
+def _subtract_sidebands(mass: Array, window: Interval, is_selected: Array) -> Array:
     """Return 1 for the selected events in `window`, and in its side bands weights that cancel a power law."""
-    outer = _widen_interval(window, _SIDE_BAND_FACTOR)
+    outer = _widen_interval(window, _SIDEBAND_FACTOR)
     below = is_selected & Interval(outer.low, window.low).contains(mass)
     above = is_selected & Interval(window.high, outer.high).contains(mass)
     below_count, above_count = max(int(below.sum()), 1), max(int(above.sum()), 1)
     expected = (
-        np.sqrt(below_count * above_count) * np.log(window.high / window.low) / np.log(_SIDE_BAND_FACTOR)
+        np.sqrt(below_count * above_count) * np.log(window.high / window.low) / np.log(_SIDEBAND_FACTOR)
     )
     return (is_selected & window.contains(mass)) - expected / 2 * (below / below_count + above / above_count)
 
@@ -147,9 +147,9 @@ def _subtract_test_background(channel: Channel, test: SelectionResult) -> Array:
     """Return 1 for the events of `test` in its window, and in the side bands weights that sum to its fit."""
     bump, is_selected = test.hunt.bump, compute_selection_mask(test, channel)
     in_window = is_selected & bump.window.contains(channel.mass)
-    is_near = is_selected & _widen_interval(bump.window, _SIDE_BAND_FACTOR).contains(channel.mass)
-    in_side_bands = is_near & ~in_window
-    return in_window - in_side_bands * bump.expected / max(int(in_side_bands.sum()), 1)
+    is_near = is_selected & _widen_interval(bump.window, _SIDEBAND_FACTOR).contains(channel.mass)
+    in_sidebands = is_near & ~in_window
+    return in_window - in_sidebands * bump.expected / max(int(in_sidebands.sum()), 1)
 
 
 def _find_density_peak(positions: Array, weights: Array) -> _DensityPeak:
@@ -196,7 +196,7 @@ def _locate_dijet_peak(decay: Decay, test: SelectionResult, favours_daughters: b
     weights = _subtract_test_background(decay.channel, test)
     selected = _find_density_peak(positions[:, None], weights)
     # The hunt's background absorbs a large signal, and its best selection may then hold only the tails.
-    uncut_weights = _subtract_side_bands(mass, test.hunt.bump.window, covariates.compute_acceptance())
+    uncut_weights = _subtract_sidebands(mass, test.hunt.bump.window, covariates.compute_acceptance())
     uncut = _find_density_peak(positions[:, None], uncut_weights)
     if uncut.exceeds_background and uncut.pull > max(selected.pull, _MIN_UNCUT_PULL):
         selected, weights = uncut, uncut_weights
@@ -225,6 +225,6 @@ def _compute_narrowness(mass: Array, window: Interval, distances: Array) -> floa
     The flanks are twice as wide as the core, so this is negative for a smooth distribution of jet masses.
     No other cut than on the light jet's mass applies, since a hunt's selection may sculpt a peak.
     """
-    weights = _subtract_side_bands(mass, window, (distances[:, 0] < _OUTER_DISTANCE) & (distances[:, 1] < 2))
+    weights = _subtract_sidebands(mass, window, (distances[:, 0] < _OUTER_DISTANCE) & (distances[:, 1] < 2))
     signs = np.where(distances[:, 0] < _CORE_DISTANCE, 1, -1)
     return float(weights @ signs / max(float(np.linalg.norm(weights)), 1))

@@ -32,7 +32,7 @@ _MAX_SHIFT, _MAX_WIDENING = 1.5, 0.5  # likewise
 # Of a typical simulated peak, in resolutions. A weak signal cannot correct it, and too wide a peak would
 # overstate the yield.
 _CORE_WIDTH = 0.5
-_MIN_RESOLVED_GAIN = 3.0  # in ln L, for two daughter masses to count as different
+_MIN_RESOLVED_DELTA_LOG_L = 3.0  # in ln L, for two daughter masses to count as different
 _MIN_SIGNIFICANCE = 2.0  # of the yield over its error, for a peak inside the events
 _MIN_EVENTS = 20
 # The largest fitted yield of two daughters in `response.csv`, and the background events beneath them.
@@ -101,24 +101,24 @@ def fit_jet_peak(
     if np.count_nonzero(is_fitted & (np.abs(log_mass) < _HALF_RANGE)) < _MIN_EVENTS:
         raise Unsupported(f"fewer than {_MIN_EVENTS} central events around the excess")
     edges = _make_mass_edges(log_mass[is_fitted], options.bin_scale)
-    is_open = find_open_bins(initial.mass * np.exp(edges), tuple(masks))
-    if is_open.sum() < _MIN_OPEN_BINS:
+    is_unmasked = find_open_bins(initial.mass * np.exp(edges), tuple(masks))
+    if is_unmasked.sum() < _MIN_OPEN_BINS:
         raise Unsupported(f"the masks leave fewer than {_MIN_OPEN_BINS} bins around the excess")
     threshold = np.full(len(mass), edges[0])  # without momenta, the polynomials describe the turn-on
     if covariates.threshold_mass is not None:
         threshold = edges[np.searchsorted(edges[:-1], np.log(covariates.threshold_mass / initial.mass))]
     is_fitted &= (
-        (log_mass >= threshold) & (log_mass < edges[-1]) & is_open[np.digitize(log_mass, edges[1:-1])]
+        (log_mass >= threshold) & (log_mass < edges[-1]) & is_unmasked[np.digitize(log_mass, edges[1:-1])]
     )
     histogram, threshold_histogram = (
         np.histogramdd(np.column_stack([values, cells.values])[is_fitted], [edges, *cells.edges])[0]
         for values in (log_mass, threshold)
     )
-    counts = histogram.reshape(len(is_open), -1)
+    counts = histogram.reshape(len(is_unmasked), -1)
     in_peak = np.abs(edges[1:] + edges[:-1]) / 2 < _CORE * _MASS_RESOLUTION
     threshold_counts = threshold_histogram.reshape(counts.shape)
-    template = compute_background_template(counts, threshold_counts, is_open, in_peak)
-    fit_counts = partial(_fit_counts, edges=edges, is_open=is_open, options=options, initial=initial)
+    template = compute_background_template(counts, threshold_counts, is_unmasked, in_peak)
+    fit_counts = partial(_fit_counts, edges=edges, is_unmasked=is_unmasked, options=options, initial=initial)
     fit, cells, mapping = fit_counts(counts, template, cells)
     values, yield_error, errors = fit.values, fit.errors[0], np.abs(mapping) @ fit.errors[1:]
     if initial.kind == "daughters" and (signal_scale := _CALIBRATED_YIELD / max(values[0], 1)) < 1:
@@ -163,9 +163,9 @@ def fit_jet_peak(
 
 def _make_mass_edges(log_mass: Array, bin_scale: float) -> Array:
     """Return the edges in ln(mass / initial mass), from above the lowest events, where the trigger cuts."""
-    lowest, side_bands = np.quantile(log_mass, 0.05), log_mass[np.abs(log_mass) > _TAIL]
-    if side_bands.size:  # in a large signal, the first quantile lies within the peak
-        lowest = min(lowest, np.quantile(side_bands, 0.1))
+    lowest, sidebands = np.quantile(log_mass, 0.05), log_mass[np.abs(log_mass) > _TAIL]
+    if sidebands.size:  # in a large signal, the first quantile lies within the peak
+        lowest = min(lowest, np.quantile(sidebands, 0.1))
     return np.arange(_HALF_RANGE, np.clip(lowest, -_HALF_RANGE, -_TAIL), -_BIN_WIDTH * bin_scale)[::-1]
 
 
@@ -174,7 +174,7 @@ def _fit_counts(
     template: Array,
     cells: CellGrid,
     edges: Array,
-    is_open: Array,
+    is_unmasked: Array,
     options: FitOptions,
     initial: InitialPeak,
 ) -> tuple[PeakFit, CellGrid, Array]:
@@ -191,7 +191,9 @@ def _fit_counts(
         def compute_shape(parameters: Array) -> Array:
             values = _limit_parameters(mapping @ parameters)
             width = _CORE_WIDTH * np.exp(values[1])
-            along_mass = compute_peak_fractions(edges / _MASS_RESOLUTION, values[0], width, _SKEW) * is_open
+            along_mass = (
+                compute_peak_fractions(edges / _MASS_RESOLUTION, values[0], width, _SKEW) * is_unmasked
+            )
             return np.outer(along_mass, cells.compute_signal_fractions(values[2::2], values[3::2])).ravel()
 
         priors = np.tile([_SHIFT_PRIOR, _WIDTH_PRIOR], mapping.shape[1] // 2)
@@ -206,7 +208,7 @@ def _fit_counts(
             replace(cells, centres=np.full(2, positions.mean())),
             np.eye(4)[[0, 1, 2, 3, 2, 3]],
         )
-        if (equal_fit := fit_mapping(equal_cells, tied)).cost < fit.cost + _MIN_RESOLVED_GAIN:
+        if (equal_fit := fit_mapping(equal_cells, tied)).cost < fit.cost + _MIN_RESOLVED_DELTA_LOG_L:
             return equal_fit, equal_cells, tied
     return fit, cells, identity
 
@@ -225,5 +227,5 @@ def _project_core(histogram: Array, cores: list[Array], axis: int) -> Array:
 def _compute_subtraction_weights(in_core: list[Array], is_fitted: Array, background: float) -> Array:
     """Return 1 at the peak, and in its mass side bands the negative weight that cancels `background`."""
     in_cells = np.all([is_fitted, *in_core[1:]], axis=0)
-    in_side_bands = in_cells & ~in_core[0]
-    return (in_cells & in_core[0]) - in_side_bands * background / max(int(in_side_bands.sum()), 1)
+    in_sidebands = in_cells & ~in_core[0]
+    return (in_cells & in_core[0]) - in_sidebands * background / max(int(in_sidebands.sum()), 1)

@@ -69,21 +69,21 @@ def make_cell_grid(covariates: JetCovariates, inner: tuple[float, ...], step: fl
 
 
 def compute_background_template(
-    counts: Array, threshold_counts: Array, is_open: Array, in_peak: Array
+    counts: Array, threshold_counts: Array, is_unmasked: Array, in_peak: Array
 ) -> Array:
     """Return the counts if every event drew its mass from one power law, above its threshold mass.
 
     `counts` and `threshold_counts` are (mass bin, cell) histograms of the events' masses and threshold
-    masses. The template is negligible in each mass bin where `is_open` is false. The bins where
+    masses. The template is negligible in each mass bin where `is_unmasked` is false. The bins where
     `in_peak` is true do not affect the power.
     """
     totals, bins = counts.sum(axis=1), np.arange(len(counts))
     log_spectrum = np.log(estimate_untruncated_spectrum(totals, threshold_counts.sum(axis=1)))
-    line = np.polyfit(bins, log_spectrum, 1, w=np.sqrt(totals + 0.1) * (is_open & ~in_peak))
-    spectrum = np.exp(np.polyval(line, bins)) * np.where(is_open, 1, 1e-12)
+    line = np.polyfit(bins, log_spectrum, 1, w=np.sqrt(totals + 0.1) * (is_unmasked & ~in_peak))
+    spectrum = np.exp(np.polyval(line, bins)) * np.where(is_unmasked, 1, 1e-12)
     survival = spectrum[::-1].cumsum()[::-1]
     template = spectrum[:, None] * np.cumsum(threshold_counts / survival[:, None], axis=0)
-    return template + 1e-3 * is_open[:, None]
+    return template + 1e-3 * is_unmasked[:, None]
 
 
 def make_background_design(bin_count: int, offsets: Array, extra_terms: int) -> tuple[Array, int]:

@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 
-from hepad.report.checks import describe_checks
+from hepad.report.checks import build_checks_section
 from hepad.report.document import Block
-from hepad.report.events import describe_selected_events
-from hepad.report.methods import describe_methods
-from hepad.report.provenance import describe_provenance
-from hepad.report.significance import describe_significance
-from hepad.report.verdict import describe_verdict
+from hepad.report.events import build_selected_events_section
+from hepad.report.methods import build_methods_section
+from hepad.report.provenance import build_provenance_section
+from hepad.report.significance import build_significance_section
+from hepad.report.verdict import build_verdict_section
 from hepad.search.diagnostics import Diagnostics
 from hepad.search.hunt import Hunt
 
 
-def describe_hunt(hunt: Hunt, diagnostics: Diagnostics | None = None) -> Iterator[Block]:
+def build_hunt_report(hunt: Hunt, diagnostics: Diagnostics | None = None) -> Iterator[Block]:
     """Yield the report of `hunt`. With `diagnostics`, it shows the events of the leading excess too."""
-    yield from describe_verdict(hunt)
-    yield from describe_significance(hunt)
+    yield from build_verdict_section(hunt)
+    yield from build_significance_section(hunt)
     if diagnostics:
-        yield from describe_selected_events(hunt.finding, diagnostics)
-    yield from describe_checks(hunt)
-    yield from describe_methods(hunt)
-    yield from describe_provenance(hunt)
+        yield from build_selected_events_section(hunt.finding, diagnostics)
+    yield from build_checks_section(hunt)
+    yield from build_methods_section(hunt)
+    yield from build_provenance_section(hunt)

@@ -21,19 +21,19 @@ from hepad.studies.summaries import (
 _MIN_P_VALUE = 0.005  # on the axis
 
 
-def describe_calibration(
+def build_calibration_report(
     trials: Sequence[Trial], spectra: Sequence[Nulls], flaw_trials: Sequence[FlawTrial]
 ) -> Iterator[Block]:
     """Yield the false-alarm rates of the null hunts `trials`, and of any null and flawed spectra."""
     yield Heading("Calibration of the p-values", 1)
-    yield from _describe_hunts(trials)
+    yield from _build_hunts_section(trials)
     if spectra:
-        yield from _describe_spectra(spectra)
+        yield from _build_spectra_section(spectra)
     if flaw_trials:
-        yield from _describe_flaws(flaw_trials)
+        yield from _build_flaws_section(flaw_trials)
 
 
-def _describe_hunts(trials: Sequence[Trial]) -> Iterator[Block]:
+def _build_hunts_section(trials: Sequence[Trial]) -> Iterator[Block]:
     yield Heading(f"{len(trials)} whole hunts on pure background")
     yield Paragraph(
         f"Each hunt is on {trials[0].events:,} different events, and repeats all training. The last two "
@@ -49,7 +49,7 @@ def _describe_hunts(trials: Sequence[Trial]) -> Iterator[Block]:
     yield _plot_uniformity({method: list_valid_p_values(trials, method) for method in methods}, "linear")
 
 
-def _describe_spectra(spectra: Sequence[Nulls]) -> Iterator[Block]:
+def _build_spectra_section(spectra: Sequence[Nulls]) -> Iterator[Block]:
     yield Heading("Simulated null spectra, refitted, for each background model")
     count = len(spectra[0].global_p)
     errors = [100 * np.sqrt(level * (1 - level) / count) for level in (0.05, 0.01)]
@@ -70,7 +70,7 @@ def _describe_spectra(spectra: Sequence[Nulls]) -> Iterator[Block]:
     yield _plot_uniformity({nulls.model: nulls.global_p.tolist() for nulls in spectra}, "log")
 
 
-def _describe_flaws(trials: Sequence[FlawTrial]) -> Iterator[Block]:
+def _build_flaws_section(trials: Sequence[FlawTrial]) -> Iterator[Block]:
     yield Heading("Simulated spectra with the flaws of real data")
     yield Paragraph(
         "Each spectrum has one flaw and no signal, so none should be a discovery, and "

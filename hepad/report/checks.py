@@ -20,7 +20,7 @@ _EXPLANATIONS = {  # by the start of a check's name
 }
 
 
-def describe_checks(hunt: Hunt) -> Iterator[Block]:
+def build_checks_section(hunt: Hunt) -> Iterator[Block]:
     """Yield the value and the limit of each check of each test of `hunt`, and why any fails."""
     tests = list(_list_tests(hunt))
     checks = [check for _, _, test in tests for check in test.checks]

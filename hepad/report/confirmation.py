@@ -23,7 +23,7 @@ _HEADLINES = {
 }
 
 
-def describe_confirmation(confirmation: Confirmation) -> Iterator[Block]:
+def build_confirmation_report(confirmation: Confirmation) -> Iterator[Block]:
     """Yield the content of the `bumphunt.pdf` of `hepad confirm`."""
     finding, bump, summary = confirmation.finding, confirmation.hunt.bump, confirmation.summary()
     verdict, window = confirmation.verdict, append_unit(format_window(bump.window), finding.variable)

@@ -22,10 +22,10 @@ _MAX_RUN_LABELS = 8
 _ONE_SIGMA = 0.6827  # the coverage of an error bar
 
 
-def describe_selected_events(finding: Finding, diagnostics: Diagnostics) -> Iterator[Block]:
+def build_selected_events_section(finding: Finding, diagnostics: Diagnostics) -> Iterator[Block]:
     """Yield the histograms `diagnostics` of the events in the selection and window of `finding`."""
     if diagnostics.features or diagnostics.directions or diagnostics.runs:
-        yield from _describe_histograms(finding, diagnostics)
+        yield from _build_histograms_section(finding, diagnostics)
     elif finding.is_claim:
         yield Heading("Detector effects")
     if finding.is_claim and not diagnostics.directions:
@@ -40,7 +40,7 @@ def describe_selected_events(finding: Finding, diagnostics: Diagnostics) -> Iter
         )
 
 
-def _describe_histograms(finding: Finding, diagnostics: Diagnostics) -> Iterator[Block]:
+def _build_histograms_section(finding: Finding, diagnostics: Diagnostics) -> Iterator[Block]:
     window, below, above = (
         append_unit(format_window(interval), finding.variable)
         for interval in (finding.test.hunt.bump.window, *diagnostics.sidebands)

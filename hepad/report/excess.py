@@ -34,7 +34,7 @@ _PRONG_NAMES = (
 )
 
 
-def describe_fit(measurement: Measurement, variable: Variable) -> Plot:
+def build_fit_plot(measurement: Measurement, variable: Variable) -> Plot:
     """Return the plot of each projection of `measurement`, which searched `variable`."""
     count = len(measurement.projections)
     if measurement.kind == "spectrum":
@@ -54,7 +54,7 @@ def describe_fit(measurement: Measurement, variable: Variable) -> Plot:
     return Plot(figure, f"{caption} Below, the background is subtracted.")
 
 
-def describe_substructure(measurement: Measurement) -> Iterator[Block]:
+def build_substructure_section(measurement: Measurement) -> Iterator[Block]:
     """Yield the background-subtracted distributions of the jet shapes of `measurement`."""
     yield Heading("The jets of the excess")
     text = (
@@ -85,7 +85,7 @@ def describe_substructure(measurement: Measurement) -> Iterator[Block]:
     yield Plot(figure)
 
 
-def describe_displays(displays: Sequence[Display], radius: float) -> Iterator[Block]:
+def build_displays_section(displays: Sequence[Display], radius: float) -> Iterator[Block]:
     """Yield a drawing of each of `displays` with jets of this `radius`, or a table if it has no particles."""
     yield Heading("The most signal-like events at the peak")
     text = "Events are numbered from 0 in the input, and some of these may be background."

@@ -11,7 +11,7 @@ from hepad.core.types import Interval
 from hepad.report.document import Block, Heading, Paragraph, Plot, Table
 from hepad.report.figures import BAND_COLOURS, BLUE, GREY, RED, add_lower_panel, create_figure, escape_math
 from hepad.report.formatting import append_unit, format_number
-from hepad.report.provenance import describe_provenance
+from hepad.report.provenance import build_provenance_section
 from hepad.report.spectra import format_axis_label, plot_counts
 from hepad.report.ticks import set_log_count_axis
 from hepad.review.limits import Limits, SignalLimit
@@ -30,7 +30,7 @@ _SOURCES = {
 }
 
 
-def describe_limits(limits: Limits) -> Iterator[Block]:
+def build_limits_report(limits: Limits) -> Iterator[Block]:
     """Yield the content of `limits.pdf`."""
     count = len(limits.signals)
     yield Heading(f"95% CLs limits on {count} simulated signal{'s' * (count > 1)}", 1)
@@ -52,8 +52,8 @@ def describe_limits(limits: Limits) -> Iterator[Block]:
             "report has the significance, corrected for the look-elsewhere effect.",
             "note",
         )
-    yield from describe_limit_values(limits)
-    yield from describe_selections(limits)
+    yield from build_limit_values_section(limits)
+    yield from build_selections_section(limits)
     yield Heading("Selected spectra")
     yield Paragraph(
         "The data are the points. The background (solid) is that of the fit with a free signal, and the "
@@ -66,10 +66,10 @@ def describe_limits(limits: Limits) -> Iterator[Block]:
         for axes, entry in zip(panels, entries, strict=True):
             _plot_spectrum(axes, entry)
         yield Plot(figure)
-    yield from describe_provenance(limits.hunt)
+    yield from build_provenance_section(limits.hunt)
 
 
-def describe_limit_values(limits: Limits) -> Iterator[Block]:
+def build_limit_values_section(limits: Limits) -> Iterator[Block]:
     """Yield the figure and the table of `limits`, without the observed ones if they are blind."""
     has_observed = limits.signals[0].limit.observed is not None
     figure, (axes,) = create_figure(panel_height=3.3, left=0.65)
@@ -101,7 +101,7 @@ def describe_limit_values(limits: Limits) -> Iterator[Block]:
         yield Paragraph(f"{name} has no limit: {reason}.", "warning")
 
 
-def describe_selections(limits: Limits) -> Iterator[Block]:
+def build_selections_section(limits: Limits) -> Iterator[Block]:
     """Yield each signal's selection, efficiency and uncertainties."""
     yield Heading("Selections and efficiencies")
     yield Paragraph(
@@ -189,11 +189,11 @@ def _plot_limits(axes: Axes, limits: Limits) -> None:
     values = np.r_[band.ravel(), observed, inclusive]
     bottom, top = np.nanmin(values), np.nanmax(values)
     ratio = max(top / bottom, 10)
-    centre, reach = (mass[0] + mass[-1]) / 2, 0.6 * max(span, np.ptp(mass))
+    centre, half_range = (mass[0] + mass[-1]) / 2, 0.6 * max(span, np.ptp(mass))
     axes.set(
         yscale="log",
         ylim=(bottom / ratio**0.12, top * ratio**0.3),
-        xlim=(centre - reach, centre + reach),
+        xlim=(centre - half_range, centre + half_range),
         xlabel=format_axis_label(entries[0].variable),
         ylabel="95% CL limit on the " + ("cross section [fb]" if limits.luminosity else "signal events"),
     )
@@ -221,5 +221,5 @@ def _plot_spectrum(axes: Axes, entry: SignalLimit) -> None:
         bottom = max(0.05, bottom / 3)
         set_log_count_axis(axes, Interval(bottom, 1.5 * (top + 2 * top**0.5)))
     axes.set(ylabel="Events / bin", xlim=edges[[filled[0], filled[-1] + 1]], title=shorten_name(entry.name))
-    reach = max(3.5, 1.15 * np.abs(pulls).max())
-    lower.set(xlabel=format_axis_label(entry.variable), ylabel="Bin Z", ylim=(-reach, reach))
+    half_range = max(3.5, 1.15 * np.abs(pulls).max())
+    lower.set(xlabel=format_axis_label(entry.variable), ylabel="Bin Z", ylim=(-half_range, half_range))

@@ -30,7 +30,7 @@ from hepad.search.results import ChannelResult, ScoreSummary, SelectionResult
 _MAX_DRIFT_FEATURES = 15
 
 
-def describe_methods(hunt: Hunt) -> Iterator[Block]:
+def build_methods_section(hunt: Hunt) -> Iterator[Block]:
     """Yield a section for each method and channel of `hunt`."""
     yield Heading("Every selection's spectrum")
     yield Paragraph(
@@ -43,10 +43,10 @@ def describe_methods(hunt: Hunt) -> Iterator[Block]:
     )
     for result in hunt.completed_results:
         for channel in result.channels:
-            yield from _describe_channel(format_source(hunt, result.method, channel.channel), channel)
+            yield from _build_channel_section(format_source(hunt, result.method, channel.channel), channel)
 
 
-def _describe_channel(name: str, result: ChannelResult) -> Iterator[Block]:
+def _build_channel_section(name: str, result: ChannelResult) -> Iterator[Block]:
     yield Heading(name, 3)
     yield _tabulate_tests(result)
     yield from _list_notes(result.tests, result.variable)

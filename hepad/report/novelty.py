@@ -39,20 +39,22 @@ def write_novelty_report(name: str, evaluations: Sequence[Evaluation], path: Pat
     sizes = (
         f"{first.classes} classes, {first.training_images:,} training and {first.test_images:,} test images"
     )
-    write_pdf(_describe_benchmark(name, evaluations), path, label=f"{name}: {sizes}")
+    write_pdf(_build_benchmark_section(name, evaluations), path, label=f"{name}: {sizes}")
 
 
-def _describe_benchmark(name: str, evaluations: Sequence[Evaluation]) -> Iterator[Block]:
+def _build_benchmark_section(name: str, evaluations: Sequence[Evaluation]) -> Iterator[Block]:
     trials = [trial for evaluation in evaluations for trial in evaluation.trials]
     tables = {protocol: table for protocol in _PROTOCOLS if (table := _rank_methods(trials, protocol))}
-    yield from _describe_aucs(name, tables, max(evaluation.training_steps or 0 for evaluation in evaluations))
+    yield from _build_aucs_section(
+        name, tables, max(evaluation.training_steps or 0 for evaluation in evaluations)
+    )
     for protocol, table in tables.items():
-        yield from _describe_roc_curves(protocol, table)
+        yield from _build_roc_curves_section(protocol, table)
     if measured := [trial for trial in trials if trial.complexity]:
-        yield from _describe_complexity(measured)
+        yield from _build_complexity_section(measured)
     for table in tables.values():
         if gallery_trials := [row for row in table.values() if row[0].most_novel]:
-            yield from _describe_gallery(gallery_trials[0][:_GALLERY_PROBLEMS])
+            yield from _build_gallery_section(gallery_trials[0][:_GALLERY_PROBLEMS])
 
 
 def _rank_methods(trials: Sequence[Trial], protocol: str) -> Ranking:
@@ -75,7 +77,7 @@ def _format_auc(auc_and_margin: tuple[float, float] | None) -> str:
     return "{:.3f} ± {:.3f}".format(*auc_and_margin) if auc_and_margin else ""
 
 
-def _describe_aucs(name: str, tables: dict[str, Ranking], training_steps: int) -> Iterator[Block]:
+def _build_aucs_section(name: str, tables: dict[str, Ranking], training_steps: int) -> Iterator[Block]:
     yield Heading(f"Novelty detection on {name}: mean AUC", 1)
     columns = {}
     for protocol, table in tables.items():
@@ -103,7 +105,7 @@ def _format_limitations(name: str, has_paper: bool, training_steps: int) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _describe_roc_curves(protocol: str, table: Ranking) -> Iterator[Block]:
+def _build_roc_curves_section(protocol: str, table: Ranking) -> Iterator[Block]:
     title, description = _PROTOCOLS[protocol]
     yield Heading(f"ROC curves, {title}")
     yield Paragraph(
@@ -130,7 +132,7 @@ def _describe_roc_curves(protocol: str, table: Ranking) -> Iterator[Block]:
     yield Plot(figure)
 
 
-def _describe_complexity(trials: Sequence[Trial]) -> Iterator[Block]:
+def _build_complexity_section(trials: Sequence[Trial]) -> Iterator[Block]:
     yield Heading("AUC against the complexity of the problem")
     yield Paragraph(
         f"BERCA is the error of a vote among {NEIGHBOURS} labelled neighbours: higher is harder. "
@@ -166,7 +168,7 @@ def _draw_boxes(axes: Axes, values: np.ndarray, aucs: np.ndarray, format_spec: s
     axes.tick_params(axis="x", labelsize=8)
 
 
-def _describe_gallery(trials: Sequence[Trial]) -> Iterator[Block]:
+def _build_gallery_section(trials: Sequence[Trial]) -> Iterator[Block]:
     protocol = trials[0].problem.protocol
     yield Heading(f"The least and most novel test images, {_PROTOCOLS[protocol][0]}, by {trials[0].row}")
     yield Paragraph(

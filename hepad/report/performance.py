@@ -18,7 +18,7 @@ _HEADER = ("Decorrelation", "AUC", "Max SIC")
 _CUT_HEADER = ("JS, constant", "Local, constant", "JS, flat", "Global, flat")
 
 
-def describe_performance(studies: Sequence[Performance]) -> Iterator[Block]:
+def build_performance_report(studies: Sequence[Performance]) -> Iterator[Block]:
     """Yield the ROC curves of the scorers in `studies` for each signal, then a section for each scorer."""
     yield Heading("Performance of the scorers", 1)
     yield Paragraph(
@@ -35,10 +35,10 @@ def describe_performance(studies: Sequence[Performance]) -> Iterator[Block]:
         plot_curves(*panels, curves=curves)
         yield Plot(figure, f"ROC and significance improvement for the {kind}, with cuts constant in mass.")
     for study in studies:
-        yield from _describe_scorer(study)
+        yield from _build_scorer_section(study)
 
 
-def _describe_scorer(study: Performance) -> Iterator[Block]:
+def _build_scorer_section(study: Performance) -> Iterator[Block]:
     configured = study.variants[CONFIGURED]
     yield Heading(study.method)
     plotters: list[PanelPlotter] = [partial(_plot_scores, variant=configured)]

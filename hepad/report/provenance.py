@@ -14,7 +14,7 @@ _PAIRS_PER_ROW = 3
 _MAX_NAMES = 80  # in one list of columns; result.json has them all
 
 
-def describe_provenance(hunt: Hunt) -> Iterator[Block]:
+def build_provenance_section(hunt: Hunt) -> Iterator[Block]:
     """Yield the inputs of `hunt`, its cut flow, features, settings and versions. Nothing shows an excess."""
     yield Heading("Inputs, settings and versions")
     if hunt.files:
@@ -24,13 +24,13 @@ def describe_provenance(hunt: Hunt) -> Iterator[Block]:
     yield Table(("Events that are", "Number", "Fraction"), rows)
     for note in hunt.notes:
         yield Paragraph(f"Note: {note}.")
-    yield from _describe_features(hunt)
-    yield from _describe_mapping(hunt)
+    yield from _build_features_section(hunt)
+    yield from _build_mapping_section(hunt)
     yield Paragraph(f"Versions: {', '.join(map(' '.join, hunt.versions.items()))}.")
     yield Table(("Section", "Settings"), list(_list_settings(hunt.settings)))
 
 
-def describe_left_out_methods(hunt: Hunt) -> Iterator[Block]:
+def build_left_out_methods_section(hunt: Hunt) -> Iterator[Block]:
     """Yield a note for each reason why methods of `hunt` did not run in some channel."""
     methods_by_reason: dict[str, list[str]] = {}
     for result in hunt.results:
@@ -45,7 +45,7 @@ def _join_names(names: list[str], max_count: int = _MAX_NAMES) -> str:
     return ", ".join(names[:max_count]) + omitted
 
 
-def _describe_features(hunt: Hunt) -> Iterator[Block]:
+def _build_features_section(hunt: Hunt) -> Iterator[Block]:
     methods_by_features: dict[str, list[str]] = {}
     for method, features in hunt.features.items():
         if features:
@@ -60,7 +60,7 @@ def _describe_features(hunt: Hunt) -> Iterator[Block]:
         yield Paragraph(f"Ignored columns of the input: {_join_names(list(hunt.ignored_columns))}.")
 
 
-def _describe_mapping(hunt: Hunt) -> Iterator[Block]:
+def _build_mapping_section(hunt: Hunt) -> Iterator[Block]:
     """Yield the column or branch of the input that each quantity was read from."""
     configured = (hunt.settings.get("input") or {}).get("columns", {})
     pairs = [(quantity, configured.get(column, column)) for quantity, column in hunt.mapping]

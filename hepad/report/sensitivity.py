@@ -18,7 +18,7 @@ from hepad.studies.summaries import collect_pulls, collect_significances
 _PULL_EDGES = np.linspace(-4, 4, 17)
 
 
-def describe_sensitivity(trials: Sequence[Trial]) -> Iterator[Block]:
+def build_sensitivity_report(trials: Sequence[Trial]) -> Iterator[Block]:
     """Yield the significances of the injections `trials`, and the pulls of their answers."""
     significances = collect_significances(trials)
     yield Heading("Global significance against injected events", 1)

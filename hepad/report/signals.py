@@ -13,7 +13,7 @@ from hepad.report.panels import draw_panel_rows
 from hepad.studies.signals import SignalBenchmark
 
 
-def describe_signals(benchmarks: Sequence[SignalBenchmark]) -> Iterator[Block]:
+def build_signals_report(benchmarks: Sequence[SignalBenchmark]) -> Iterator[Block]:
     """Yield the events that each method needs of each signal in `benchmarks`, and its gain."""
     methods = list(benchmarks[0].yields)
     yield Heading("Signal events for 5 sigma global", 1)

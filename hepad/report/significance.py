@@ -35,7 +35,7 @@ _RUNNER_UP_COUNT = 5
 _METHOD_COLOURS = (*COLOURS[:3], "black", *COLOURS[4:])  # grey is the grid's
 
 
-def describe_significance(hunt: Hunt) -> Iterator[Block]:
+def build_significance_section(hunt: Hunt) -> Iterator[Block]:
     """Yield the local p-values of each method of `hunt`, the number of trials, and each scan's runners-up."""
     yield Heading("Local p-values and trials")
     by_channel: dict[str, dict[str, ChannelResult]] = {}
@@ -64,7 +64,7 @@ def describe_significance(hunt: Hunt) -> Iterator[Block]:
     yield _tabulate_trials(hunt)
     for result in hunt.completed_results:
         for channel in result.channels:
-            yield from _describe_survey(format_source(hunt, result.method, channel.channel), channel)
+            yield from _build_survey_section(format_source(hunt, result.method, channel.channel), channel)
 
 
 def compute_local_significances(result: ChannelResult) -> tuple[Array, Array]:
@@ -146,7 +146,7 @@ def _format_trials_factor(local: PValue, corrected: PValue) -> str:
     return ("≤ " if corrected.is_bound else "") + (f"{factor:,.0f}" if 10 <= factor < 1e12 else f"{factor:g}")
 
 
-def _describe_survey(name: str, result: ChannelResult) -> Iterator[Block]:
+def _build_survey_section(name: str, result: ChannelResult) -> Iterator[Block]:
     surveys = [test.survey for test in result.tests if test.survey]
     if not surveys:
         return

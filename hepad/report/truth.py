@@ -15,7 +15,7 @@ from hepad.unblinding.truth import Truth
 _KIND_COLOURS = (RED, PURPLE, *COLOURS[5:])  # none that a spectrum uses
 
 
-def describe_truth(hunt: Hunt, truth: Truth) -> Iterator[Block]:
+def build_truth_section(hunt: Hunt, truth: Truth) -> Iterator[Block]:
     """Yield the performance of each method of `hunt`, and its spectrum with the true signal."""
     yield Heading("Each method against the masterkey")
     if not truth.kinds:
@@ -40,7 +40,7 @@ def describe_truth(hunt: Hunt, truth: Truth) -> Iterator[Block]:
             figure, panels = create_figure(2, panel_height=2.6)
             plot_curves(*panels, curves=curves)
             yield Plot(figure, f"The ROC curves and the significance improvement, for signal of kind {kind}.")
-    yield from _describe_spectra(hunt, truth)
+    yield from _build_spectra_section(hunt, truth)
 
 
 def plot_curves(roc: Axes, sic: Axes, *, curves: dict[str, Roc]) -> None:
@@ -58,7 +58,7 @@ def plot_curves(roc: Axes, sic: Axes, *, curves: dict[str, Roc]) -> None:
     sic.legend(loc="upper right")
 
 
-def _describe_spectra(hunt: Hunt, truth: Truth) -> Iterator[Block]:
+def _build_spectra_section(hunt: Hunt, truth: Truth) -> Iterator[Block]:
     results = [(result.method, channel) for result in hunt.completed_results for channel in result.channels]
     for row in batched(results, 2, strict=False):
         figure, panels = create_figure(len(row), min(len(results), 2), panel_height=2.7)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from hepad.analysis.variable import Variable
 from hepad.core.types import Interval
 from hepad.report.document import Block, Heading, Paragraph, Plot, Table
-from hepad.report.excess import describe_displays, describe_fit, describe_substructure
+from hepad.report.excess import build_displays_section, build_fit_plot, build_substructure_section
 from hepad.report.figures import BAND_COLOURS, create_figure
 from hepad.report.formatting import (
     MASS_NAMES,
@@ -19,15 +19,15 @@ from hepad.report.formatting import (
     format_significance,
     format_window,
 )
-from hepad.report.provenance import describe_provenance
+from hepad.report.provenance import build_provenance_section
 from hepad.report.spectra import format_axis_label, plot_spectrum
 from hepad.report.ticks import set_log_count_axis
-from hepad.report.truth import describe_truth
+from hepad.report.truth import build_truth_section
 from hepad.stats.estimates import Estimate, format_estimate
 from hepad.unblinding.measurement import Measurement
-from hepad.unblinding.openings import Opening, list_changes
+from hepad.unblinding.openings import UnblindingLogEntry, list_changes
 from hepad.unblinding.peak_limits import PeakLimits
-from hepad.unblinding.record import Blind
+from hepad.unblinding.record import BlindResult
 from hepad.unblinding.robustness import Rerun
 from hepad.unblinding.truth import Comparison, Truth
 
@@ -38,27 +38,27 @@ _MAX_LATER_OPENINGS = 8  # that are listed after the first
 _SHORT_CHECKSUM = 12  # characters
 
 
-def describe_unblinding(
-    blind: Blind, reruns: Sequence[Rerun], truth: Truth | None, openings: Sequence[Opening]
+def build_unblinding_report(
+    blind: BlindResult, reruns: Sequence[Rerun], truth: Truth | None, openings: Sequence[UnblindingLogEntry]
 ) -> Iterator[Block]:
     """Yield the report of `blind`, with its robustness `reruns`, the `truth` if known, and the `openings`."""
-    yield from _describe_answers(blind, truth, openings)
+    yield from _build_answers_section(blind, truth, openings)
     if measurement := blind.findings.measurement:
-        yield describe_fit(measurement, blind.hunt.finding.variable)
+        yield build_fit_plot(measurement, blind.hunt.finding.variable)
         if measurement.looks:
-            yield from describe_substructure(measurement)
+            yield from build_substructure_section(measurement)
         if blind.displays:
-            yield from describe_displays(blind.displays, blind.hunt.settings["jets"]["radius"])
+            yield from build_displays_section(blind.displays, blind.hunt.settings["jets"]["radius"])
     else:
-        yield from _describe_limits(blind)
-    yield from _describe_robustness(blind, reruns)
+        yield from _build_limits_section(blind)
+    yield from _build_robustness_section(blind, reruns)
     if truth:
-        yield from describe_truth(blind.hunt, truth)
-    yield from _describe_checksums(blind, openings)
-    yield from describe_provenance(blind.hunt)
+        yield from build_truth_section(blind.hunt, truth)
+    yield from _build_checksums_section(blind, openings)
+    yield from build_provenance_section(blind.hunt)
 
 
-def describe_summary(entries: Sequence[tuple[Blind, bool]]) -> Iterator[Block]:
+def build_summary_report(entries: Sequence[tuple[BlindResult, bool]]) -> Iterator[Block]:
     """Yield tables of `entries`: each a record, and whether its analysis changed after its key was read."""
     yield Heading("Summary of the hunts", 1)
     yield Paragraph(
@@ -123,7 +123,9 @@ def _format_quantity(name: str, variable: Variable) -> str:
     return _format_label(_ANSWER_NAMES[name], variable) if name in MASS_NAMES else _ANSWER_NAMES[name]
 
 
-def _describe_answers(blind: Blind, truth: Truth | None, openings: Sequence[Opening]) -> Iterator[Block]:
+def _build_answers_section(
+    blind: BlindResult, truth: Truth | None, openings: Sequence[UnblindingLogEntry]
+) -> Iterator[Block]:
     finding, measurement = blind.hunt.finding, blind.findings.measurement
     yield Heading(format_headline(finding), 1, finding.verdict != "none")
     if changes := list_changes(openings, blind.seal):
@@ -185,7 +187,7 @@ def _explain_measurement(measurement: Measurement) -> Iterator[str]:
         yield "The jets show no daughter particles, so their masses are only the means in the excess."
 
 
-def _describe_limits(blind: Blind) -> Iterator[Block]:
+def _build_limits_section(blind: BlindResult) -> Iterator[Block]:
     finding, records = blind.hunt.finding, [record for record in blind.findings.limits if record.limits]
     if records:
         channels = [channel for result in blind.hunt.results for channel in result.channels]
@@ -228,7 +230,7 @@ def _plot_limits(
     axes.legend(loc="upper right", ncols=2)
 
 
-def _describe_robustness(blind: Blind, reruns: Sequence[Rerun]) -> Iterator[Block]:
+def _build_robustness_section(blind: BlindResult, reruns: Sequence[Rerun]) -> Iterator[Block]:
     method, variable = blind.hunt.finding.method, blind.hunt.finding.variable
     yield Heading("Robustness")
     yield Paragraph(
@@ -263,7 +265,7 @@ def _describe_robustness(blind: Blind, reruns: Sequence[Rerun]) -> Iterator[Bloc
         )
 
 
-def _describe_checksums(blind: Blind, openings: Sequence[Opening]) -> Iterator[Block]:
+def _build_checksums_section(blind: BlindResult, openings: Sequence[UnblindingLogEntry]) -> Iterator[Block]:
     yield Heading("Checksums, and each opening of the key")
     yield Paragraph(
         "The answers were frozen with these sums by a step that has no access to the masterkey."

@@ -10,11 +10,11 @@ from hepad.report.document import Block, Heading, Paragraph, Plot, Table
 from hepad.report.figures import BLUE, COLOURS, GREY, LINE_STYLES, RED, create_figure, escape_math
 from hepad.report.formatting import format_number
 from hepad.report.limits import (
-    describe_limit_values,
-    describe_selections,
+    build_limit_values_section,
+    build_selections_section,
     shorten_name,
 )
-from hepad.report.provenance import describe_left_out_methods, describe_provenance
+from hepad.report.provenance import build_left_out_methods_section, build_provenance_section
 from hepad.review.closure import NORMAL_QUANTILES, Closure
 from hepad.review.cross_checks import TOY_COUNT, CrossCheck
 from hepad.review.validation import SignificanceCurve, Validation
@@ -23,7 +23,7 @@ from hepad.stats.checks import Check
 _PANELS_PER_ROW = 4
 
 
-def describe_validation(validation: Validation) -> Iterator[Block]:
+def build_validation_report(validation: Validation) -> Iterator[Block]:
     """Yield the content of `validation.pdf`."""
     hunt, failures, count = validation.hunt, validation.failures, len(validation.all_checks)
     title = f"{len(failures)} of {count} checks fail" if failures else f"All {count} checks pass"
@@ -39,25 +39,25 @@ def describe_validation(validation: Validation) -> Iterator[Block]:
     notes = [f"{name} {reason}" for name, reason in hunt.excluded_features.items()]
     if notes := [*hunt.notes, *notes]:
         yield Paragraph(". ".join(notes) + ".", "note")
-    yield from describe_left_out_methods(hunt)
+    yield from build_left_out_methods_section(hunt)
     if validation.checks:
         yield Heading("Checks of the background models")
         yield Paragraph(SIGMA_EXPLANATION)
         yield _tabulate_checks("Test", validation.checks)
     if validation.closures:
-        yield from _describe_closures(validation.closures)
+        yield from _build_closures_section(validation.closures)
     if validation.limits:
         yield Heading("Expected limits")
         yield Paragraph(
             "95% CLs limits on each simulated signal's events in the input, before any selection.",
         )
-        yield from describe_limit_values(validation.limits)
-        yield from _describe_significances(validation.curves)
-        yield from describe_selections(validation.limits)
+        yield from build_limit_values_section(validation.limits)
+        yield from _build_significances_section(validation.curves)
+        yield from build_selections_section(validation.limits)
     else:
         yield Paragraph("No signal sample was given (--signal), so there are no expected limits.", "note")
-    yield from _describe_cross_checks(validation.cross_checks)
-    yield from describe_provenance(hunt)
+    yield from _build_cross_checks_section(validation.cross_checks)
+    yield from build_provenance_section(hunt)
 
 
 def _tabulate_checks(title: str, checks: Sequence[tuple[str, Check]]) -> Table:
@@ -76,7 +76,7 @@ def _tabulate_checks(title: str, checks: Sequence[tuple[str, Check]]) -> Table:
     )
 
 
-def _describe_closures(closures: Sequence[Closure]) -> Iterator[Block]:
+def _build_closures_section(closures: Sequence[Closure]) -> Iterator[Block]:
     yield Heading("Closure in control regions")
     regions = dict.fromkeys(closure.regions for closure in closures)
     yield Paragraph(
@@ -90,8 +90,10 @@ def _describe_closures(closures: Sequence[Closure]) -> Iterator[Block]:
             colour = BLUE if all(check.passed for check in closure.checks) else RED
             axes.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
             axes.plot(NORMAL_QUANTILES, closure.quantiles, "o", color=colour)
-            reach = max(2.5, 1.1 * abs(closure.quantiles).max())
-            axes.set(xlabel="Normal quantile", ylabel="Pull quantile", xlim=(-2, 2), ylim=(-reach, reach))
+            half_range = max(2.5, 1.1 * abs(closure.quantiles).max())
+            axes.set(
+                xlabel="Normal quantile", ylabel="Pull quantile", xlim=(-2, 2), ylim=(-half_range, half_range)
+            )
             axes.set_title(escape_math(closure.name))
         yield Plot(figure)
     yield _tabulate_checks(
@@ -99,7 +101,7 @@ def _describe_closures(closures: Sequence[Closure]) -> Iterator[Block]:
     )
 
 
-def _describe_significances(curves: dict[str, SignificanceCurve]) -> Iterator[Block]:
+def _build_significances_section(curves: dict[str, SignificanceCurve]) -> Iterator[Block]:
     yield Heading("Expected significance")
     yield Paragraph(
         "The median local significance when each signal is added to the fitted background of its selection "
@@ -129,7 +131,7 @@ def _describe_significances(curves: dict[str, SignificanceCurve]) -> Iterator[Bl
     )
 
 
-def _describe_cross_checks(cross_checks: Sequence[CrossCheck]) -> Iterator[Block]:
+def _build_cross_checks_section(cross_checks: Sequence[CrossCheck]) -> Iterator[Block]:
     yield Heading("Cross-checks with pyBumpHunter")
     yield Paragraph(
         "hepad and pyBumpHunter scan one toy of each fitted background, taken as exact. Local p-values must "

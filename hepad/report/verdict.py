@@ -21,7 +21,7 @@ from hepad.report.formatting import (
     format_window,
 )
 from hepad.report.panels import draw_panel_rows
-from hepad.report.provenance import describe_left_out_methods
+from hepad.report.provenance import build_left_out_methods_section
 from hepad.report.selection_spectra import plot_leading_spectrum, plot_selection
 from hepad.report.spectra import SIGNIFICANCE_NOTE
 from hepad.search.hunt import Hunt
@@ -39,7 +39,7 @@ _METHOD_DESCRIPTIONS = {
 }
 
 
-def describe_verdict(hunt: Hunt) -> Iterator[Block]:
+def build_verdict_section(hunt: Hunt) -> Iterator[Block]:
     """Yield the title and the summary of `hunt`."""
     finding, excesses = hunt.finding, hunt.excesses
     yield Heading(_format_title(finding, len(excesses)), 1, finding.verdict != "none")
@@ -65,7 +65,7 @@ def describe_verdict(hunt: Hunt) -> Iterator[Block]:
         if test.failures:
             window = append_unit(format_window(test.hunt.bump.window), finding.variable)
             yield Paragraph(f"No claim is made for the deviation at {window}: {test.failures[0]}.", "note")
-    yield from _describe_methods(hunt)
+    yield from _build_methods_section(hunt)
     for note in hunt.notes:
         yield Paragraph(f"Note: {note}.")
     if len(excesses) > 1:
@@ -93,7 +93,7 @@ def _format_title(finding: Finding, excess_count: int) -> str:
 def _explain_finding(finding: Finding, excess_count: int) -> Iterator[str]:
     """Yield the sentences that say what `finding` is."""
     test, variable = finding.test, finding.variable
-    bump, spectrum = test.hunt.bump, f"The {variable.column} spectrum of {_describe_events(finding)}"
+    bump, spectrum = test.hunt.bump, f"The {variable.column} spectrum of {_format_event_counts(finding)}"
     window = append_unit(format_window(bump.window), variable)
     if finding.is_claim:
         count = f" It is the strongest of {excess_count} that the search found." if excess_count > 1 else ""
@@ -131,7 +131,7 @@ def _explain_significance(finding: Finding) -> Iterator[str]:
         yield "That is a conservative bound, since pseudo-experiments do not reach so small a p-value."
 
 
-def _describe_events(finding: Finding) -> str:
+def _format_event_counts(finding: Finding) -> str:
     test = finding.test
     events = f"{finding.channel} events" if finding.variable.symbol else "events"
     if test.rows is None:
@@ -173,7 +173,7 @@ def _format_cells(finding: Finding) -> Sequence[str]:
     )
 
 
-def _describe_methods(hunt: Hunt) -> Iterator[Block]:
+def _build_methods_section(hunt: Hunt) -> Iterator[Block]:
     findings = list(hunt.method_findings.values())
     if len(findings) > 1 or not findings[0].is_claim:
         yield Heading("Each method, corrected for its trials alone", 3)
@@ -193,7 +193,7 @@ def _describe_methods(hunt: Hunt) -> Iterator[Block]:
     for finding in findings:
         if finding.test.failures and finding.test is not hunt.finding.test:
             yield Paragraph(f"{finding.method} is invalid: {finding.test.failures[0]}.", "note")
-    yield from describe_left_out_methods(hunt)
+    yield from build_left_out_methods_section(hunt)
 
 
 def _plot_excess(axes: Axes, excess: Finding) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from hepad.analysis.channel import Channel, restrict_channel
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array
-from hepad.review.hunted import HuntedEvents
+from hepad.review.context import HuntContext
 from hepad.review.signals import SignalSample, locate_peak
 from hepad.review.spectra import fit_cut_spectrum, fit_uncut_spectrum
 from hepad.search.event_list import compute_selection_mask
@@ -76,7 +76,7 @@ def make_inclusive_candidate(channel: Channel, sample: SignalSample, settings: S
     )
 
 
-def list_score_candidates(hunted: HuntedEvents) -> Iterator[Candidate]:
+def list_score_candidates(hunted: HuntContext) -> Iterator[Candidate]:
     """Yield each of the hunt's cuts on a score, with its stored models and threshold.
 
     Those were fitted to the data with any signal in them, so the efficiency includes that effect.

@@ -13,7 +13,7 @@ from scipy import special, stats
 from hepad.analysis.channel import Channel
 from hepad.core.types import Array
 from hepad.review.candidates import INCLUSIVE
-from hepad.review.hunted import HuntedEvents
+from hepad.review.context import HuntContext
 from hepad.review.segments import Segment
 from hepad.review.spectra import fit_cut_spectrum
 from hepad.scoring.preparation import compute_normal_ranks
@@ -53,7 +53,7 @@ class Closure:
         )
 
 
-def list_closures(hunted: HuntedEvents, segments: list[Segment]) -> Iterator[Closure]:
+def list_closures(hunted: HuntContext, segments: list[Segment]) -> Iterator[Closure]:
     """Yield the closure of the smooth model in each channel, of the uncut fit, and of each score's cuts."""
     rng, entries = np.random.default_rng(hunted.settings.seed), []
     for name in hunted.channels:

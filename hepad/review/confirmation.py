@@ -13,7 +13,7 @@ from hepad.analysis.preselection import apply_cut
 from hepad.analysis.trigger_steps import exclude_trigger_steps
 from hepad.core.errors import InputError, Unsupported
 from hepad.core.types import Array
-from hepad.review.hunted import HuntedEvents
+from hepad.review.context import HuntContext
 from hepad.review.overlap import find_overlap
 from hepad.review.spectra import exclude_masks, fit_cut_spectrum
 from hepad.search import smooth
@@ -79,7 +79,7 @@ class Confirmation:
         }
 
 
-def confirm_finding(hunted: HuntedEvents, events: Dataset) -> Confirmation:
+def confirm_finding(hunted: HuntContext, events: Dataset) -> Confirmation:
     """Test the leading selection and window of `hunted` on those of `events` that it did not hold."""
     finding, files = hunted.hunt.finding, ", ".join(events.provenance.files)
     events = hunted.preselect_for_finding(events)
@@ -129,7 +129,7 @@ def confirm_finding(hunted: HuntedEvents, events: Dataset) -> Confirmation:
     )
 
 
-def _fit_selection(hunted: HuntedEvents, channel: Channel) -> Spectrum:
+def _fit_selection(hunted: HuntContext, channel: Channel) -> Spectrum:
     """Return the frozen selection's spectrum in `channel`, with a background from those events alone."""
     finding = hunted.hunt.finding
     definition, first = finding.test.definition, finding.test.hunt.spectrum

@@ -48,7 +48,7 @@ def _make_background(
     binned: BinnedEvents, observed: Array, shape: Array, shape_error: float
 ) -> BinnedLikelihood:
     """Return `shape` with a free normalisation, and polynomial changes whose RMS is `shape_error`."""
-    expected = np.maximum(shape.astype(float), 1e-9) * binned.grid.is_open
+    expected = np.maximum(shape.astype(float), 1e-9) * binned.grid.is_unmasked
     polynomials = compute_polynomials(binned.edges, 1 + _SHAPE_TERMS)
     changes = shape_error * orthonormalise_basis(polynomials, expected / expected.sum())[0][1:]
     constrained = changes.clip(-_MAX_SHAPE_SHIFT, _MAX_SHAPE_SHIFT)

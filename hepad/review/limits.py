@@ -15,7 +15,7 @@ from hepad.core.errors import InputError, Unsupported
 from hepad.core.types import Array
 from hepad.multijet.channels import is_multijet
 from hepad.review.candidates import Candidate, list_score_candidates, make_inclusive_candidate
-from hepad.review.hunted import HuntedEvents
+from hepad.review.context import HuntContext
 from hepad.review.injection import make_scan_candidate
 from hepad.review.scan_choice import choose_scan_selection
 from hepad.review.segments import Segment, list_segments
@@ -121,7 +121,7 @@ class Limits:
 
 
 def compute_limits(
-    hunted: HuntedEvents,
+    hunted: HuntContext,
     signals: Mapping[str, Dataset],
     uncertainties: UncertaintySettings,
     luminosity: float | None = None,
@@ -160,7 +160,7 @@ def compute_limits(
 
 @dataclass(frozen=True)
 class _Calculator:
-    hunted: HuntedEvents
+    hunted: HuntContext
     segments: Sequence[Segment]
     score_candidates: Sequence[Candidate]
     uncertainties: UncertaintySettings

@@ -98,7 +98,7 @@ def _estimate_window_probabilities(binned: BinnedEvents, low: int, high: int) ->
     counts, thresholds = (
         np.bincount(bins, minlength=bin_count) for bins in (binned.bins, binned.threshold_bins)
     )
-    spectrum = estimate_untruncated_spectrum(counts, thresholds) * binned.grid.is_open
+    spectrum = estimate_untruncated_spectrum(counts, thresholds) * binned.grid.is_unmasked
     above = np.r_[spectrum[::-1].cumsum()[::-1], 0]
     inside = above[np.clip(np.arange(bin_count), low, high)] - above[high]
     return (inside / np.maximum(above[:-1], 1e-300))[binned.threshold_bins]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from hepad.analysis.channel import Channel
 from hepad.core.errors import Unsupported
-from hepad.review.hunted import HuntedEvents
+from hepad.review.context import HuntContext
 from hepad.search.binning import BinnedEvents
 from hepad.search.leakage import screen_features
 from hepad.search.ranking import get_scan_model
@@ -32,7 +32,7 @@ class Segment:
         return SmoothModel(self.binned, get_scan_model(self.channel).capacity, self.seed)
 
 
-def list_segments(hunted: HuntedEvents) -> list[Segment]:
+def list_segments(hunted: HuntContext) -> list[Segment]:
     """Return the segments of each channel that can support a scan, whether or not the hunt ran one."""
     segments = []
     for channel in map(screen_features, hunted.channels.values()):

@@ -9,8 +9,8 @@ import numpy as np
 from hepad.analysis.dataset import Dataset
 from hepad.core.types import Array
 from hepad.review.closure import NORMAL_QUANTILES, Closure, list_closures
+from hepad.review.context import HuntContext
 from hepad.review.cross_checks import CrossCheck, run_cross_checks
-from hepad.review.hunted import HuntedEvents
 from hepad.review.limits import Limits, SignalLimit, compute_limits
 from hepad.review.segments import list_segments
 from hepad.review.settings import UncertaintySettings
@@ -94,7 +94,7 @@ class Validation:
 
 
 def validate_hunt(
-    hunted: HuntedEvents,
+    hunted: HuntContext,
     signals: Mapping[str, Dataset],
     uncertainties: UncertaintySettings,
     luminosity: float | None = None,
@@ -113,7 +113,7 @@ def validate_hunt(
     )
 
 
-def _list_blind_checks(hunted: HuntedEvents) -> Iterator[tuple[str, Check]]:
+def _list_blind_checks(hunted: HuntContext) -> Iterator[tuple[str, Check]]:
     yield from (("all events", check) for check in hunted.dataset.checks)
     for result in hunted.hunt.completed_results:
         for channel in result.channels:

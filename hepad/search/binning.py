@@ -64,10 +64,10 @@ def split_search_range(channel: Channel, settings: SearchSettings) -> list[Array
 
 def find_open_bins(edges: Array, masks: tuple[Interval, ...]) -> Array:
     """Return whether each bin is clear of all `masks`."""
-    is_open = np.ones(len(edges) - 1, bool)
+    is_unmasked = np.ones(len(edges) - 1, bool)
     for low, high in masks:
-        is_open &= (edges[1:] <= low) | (edges[:-1] >= high)
-    return is_open
+        is_unmasked &= (edges[1:] <= low) | (edges[:-1] >= high)
+    return is_unmasked
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class MassGrid:
     """The bins of the smooth background model."""
 
     edges: Array
-    is_open: Array  # of each bin: false where it is masked
+    is_unmasked: Array  # of each bin: false where it is masked
     has_overflow: bool  # the last bin also takes every higher mass
 
     def assign_bins(self, mass: Array, covariates: Covariates) -> tuple[Array, Array, Array]:
@@ -86,7 +86,7 @@ class MassGrid:
         threshold_bins = np.zeros_like(bins) if threshold is None else np.searchsorted(self.edges, threshold)
         is_covered = covariates.compute_acceptance() & (self.has_overflow | (bins <= last))
         bins = np.minimum(bins, last)
-        return bins, threshold_bins, is_covered & (bins >= threshold_bins) & self.is_open[bins]
+        return bins, threshold_bins, is_covered & (bins >= threshold_bins) & self.is_unmasked[bins]
 
     def bin_events(self, mass: Array, covariates: Covariates, windows: Array) -> BinnedEvents:
         """Return those of the events with this `mass` and these `covariates` that are covered."""
@@ -150,6 +150,6 @@ def bin_events(
     spans = [
         (low, low + count) for count in widths for low in range(first, stop - count + 1, max(1, count // 4))
     ]
-    windows = np.array([span for span in spans if grid.is_open[slice(*span)].all()]).reshape(-1, 2)
+    windows = np.array([span for span in spans if grid.is_unmasked[slice(*span)].all()]).reshape(-1, 2)
 
     return grid.bin_events(channel.mass, covariates, windows)

@@ -18,20 +18,20 @@ _INJECTION_COUNT = 5
 
 
 def check_spurious_signal(
-    channel: Channel, binned: BinnedEvents, probabilities: Array, is_open: Array
+    channel: Channel, binned: BinnedEvents, probabilities: Array, is_unmasked: Array
 ) -> Check:
-    """Return the global significance of the control selections, in the bins where `is_open` holds."""
-    indices = np.flatnonzero(is_open[binned.bins])
+    """Return the global significance of the control selections, in the bins where `is_unmasked` holds."""
+    indices = np.flatnonzero(is_unmasked[binned.bins])
     model, outside = get_scan_model(channel), binned.take(indices)
     hypotheses = model.list_hypotheses(channel, outside.covariates, control=True)
     ranked = rank_events(model, outside.covariates, hypotheses, channel.rows[outside.indices])
     rankings = Rankings.join([ranking.indices for ranking in ranked])
     conditional = probabilities[indices]
-    conditional *= is_open
+    conditional *= is_unmasked
     conditional /= conditional.sum(axis=1, keepdims=True) + 1e-30
-    windows = binned.windows[[is_open[low:high].all() for low, high in binned.windows]]
+    windows = binned.windows[[is_unmasked[low:high].all() for low, high in binned.windows]]
     selections = make_selections(rankings, conditional, windows)
-    best = scan_selections(selections, outside.bins, len(is_open))
+    best = scan_selections(selections, outside.bins, len(is_unmasked))
     return Check(SPURIOUS, PValue(compute_union_bound(selections, best.weighted_log_p)).z, MAX_SPURIOUS)
 
 

@@ -72,20 +72,20 @@ class Density:
     basis: Array  # (term, bin), of the tilt
     tilt: Perceptron
     turn_on: _KnownThreshold | _FittedThreshold
-    is_open: Array  # of each bin
+    is_unmasked: Array  # of each bin
 
     @classmethod
     def from_events(cls, binned: BinnedEvents, input_count: int, capacity: ModelCapacity) -> Self:
         """Return the formula of this `capacity` for the `binned` events, which have `input_count` inputs."""
         position = np.log(binned.edges[1:] * binned.edges[:-1]) / 2
-        occupied, is_open = position[binned.bins], binned.grid.is_open
+        occupied, is_unmasked = position[binned.bins], binned.grid.is_unmasked
         scaled = np.arcsinh((position - occupied.mean()) / (3 * occupied.std() + 1e-3))
         counts, thresholds = (
             np.bincount(bins, minlength=len(scaled)) for bins in (binned.bins, binned.threshold_bins)
         )
         start, directions = np.log(estimate_untruncated_spectrum(counts, thresholds)), np.eye(len(scaled))
         if capacity.common_degree:
-            log_widths, weights = np.log(np.diff(np.log(binned.edges))), (counts + 1) * is_open
+            log_widths, weights = np.log(np.diff(np.log(binned.edges))), (counts + 1) * is_unmasked
             directions, fit = _fit_polynomials(scaled, start - log_widths, weights, capacity.common_degree)
             start = fit + log_widths
         turn_on: _KnownThreshold | _FittedThreshold
@@ -97,7 +97,7 @@ class Density:
             turn_on = _KnownThreshold(shapes.astype(np.float32))
         basis = np.array([scaled**n for n in range(1, capacity.tilt_degree + 1)], np.float32)
         tilt = Perceptron((input_count, *capacity.hidden, len(basis) + turn_on.coefficient_count))
-        return cls(start.astype(np.float32), directions.astype(np.float32), basis, tilt, turn_on, is_open)
+        return cls(start.astype(np.float32), directions.astype(np.float32), basis, tilt, turn_on, is_unmasked)
 
     def draw_parameters(self, rng: np.random.Generator) -> Array:
         """Return the parameters that training starts from."""
@@ -114,7 +114,7 @@ class Density:
         outputs, pull_back_tilt = self.tilt.compute_outputs(parameters[len(self.directions) :], inputs)
         logits, pull_back_turn_on = self.turn_on.compute_logits(outputs[:, len(self.basis) :], threshold_bins)
         logits += outputs[:, : len(self.basis)] @ self.basis
-        common = np.where(self.is_open, self.compute_common_spectrum(parameters), _EXCLUDED_LOGIT)
+        common = np.where(self.is_unmasked, self.compute_common_spectrum(parameters), _EXCLUDED_LOGIT)
         _complete_logits(logits, common, threshold_bins)
         probabilities = np.exp(logits, out=logits)
         probabilities *= 1 / (probabilities @ np.ones(len(common), np.float32))[:, None]

@@ -37,7 +37,7 @@ _MIN_SIDEBAND_EVENTS = 10  # of a selection, for their covariates to stand for i
 
 
 @dataclass(frozen=True)
-class Candidates:
+class RankedHypotheses:
     """A ranking of some binned events for each hypothesis. The first events of each are tested."""
 
     hypotheses: Sequence[Hypothesis]
@@ -53,11 +53,11 @@ class _Excess:
 
     selection: int
     hunt: BumpHunt
-    closed_bins: slice  # those that it, with its tails, takes from the later passes
+    excluded_bins: slice  # those that it, with its tails, takes from the later passes
 
 
 def search_rankings(
-    job: ChannelJob, binned: BinnedEvents, candidates: Candidates
+    job: ChannelJob, binned: BinnedEvents, candidates: RankedHypotheses
 ) -> tuple[SelectionResult, Array]:
     """Return the most significant selection of `candidates`, and the table rows of its whole ranking.
 
@@ -83,11 +83,11 @@ def search_rankings(
         probabilities = refitted.compute_probabilities()
 
     windows = [excess.hunt.bump.window for excess in excesses]
-    is_open = binned.grid.is_open.copy()
+    is_unmasked = binned.grid.is_unmasked.copy()
     for low, high in np.searchsorted(binned.edges, windows):
-        is_open[max(low - 1, 0) : high + 1] = False
+        is_unmasked[max(low - 1, 0) : high + 1] = False
     checks = (
-        check_spurious_signal(channel, binned, probabilities, is_open & is_outside_excesses),
+        check_spurious_signal(channel, binned, probabilities, is_unmasked & is_outside_excesses),
         check_absorption(binned, model, selections, settings.seed),
     )
     results = []
@@ -95,7 +95,7 @@ def search_rankings(
         members = selections.get_members(excess.selection)
         others = [_get_closed_interval(binned, other) for other in excesses if other is not excess]
         fit_check = check_goodness_of_fit(excess.hunt.spectrum, excess.hunt.bump, others)
-        hunt = _add_background(excess.hunt, binned, members, sideband_model, is_open)
+        hunt = _add_background(excess.hunt, binned, members, sideband_model, is_unmasked)
         index = int(selections.ranking[excess.selection])
         results.append(
             _make_result(
@@ -119,21 +119,21 @@ def _find_additional_excesses(
     binned: BinnedEvents, selections: Selections, model: SmoothModel, leading: _Excess
 ) -> tuple[list[_Excess], SmoothModel, Array]:
     """Return `leading` and each further excess, the model refitted without their bins, and the other bins."""
-    excesses, is_open, refitted = [leading], binned.grid.is_open.copy(), model
+    excesses, is_unmasked, refitted = [leading], binned.grid.is_unmasked.copy(), model
     while excesses[-1].hunt.global_p.verdict != "none":
-        is_open[excesses[-1].closed_bins] = False
-        is_kept = is_open[binned.bins]
+        is_unmasked[excesses[-1].excluded_bins] = False
+        is_kept = is_unmasked[binned.bins]
         if not is_kept.any():
             break
-        refitted = refitted.refit(np.flatnonzero(is_kept), is_open)
+        refitted = refitted.refit(np.flatnonzero(is_kept), is_unmasked)
         probabilities = refitted.compute_probabilities()
         remaining = restrict_selections(selections, is_kept, probabilities)
         # A window needs a side band towards the closed bins.
-        is_in_excess = binned.grid.is_open & ~is_open
+        is_in_excess = binned.grid.is_unmasked & ~is_unmasked
         remaining.fraction[
             :, [is_in_excess[max(low - 1, 0) : high + 1].any() for low, high in binned.windows]
         ] = 0
-        best = scan_selections(remaining, binned.bins, len(is_open))
+        best = scan_selections(remaining, binned.bins, len(is_unmasked))
         # Toys do not reach 3 sigma, so the bound is all that matters.
         global_p = PValue(compute_union_bound(remaining, best.weighted_log_p, _MAX_EXCESS_P), is_bound=True)
         if global_p.verdict == "none" or len(excesses) == _MAX_EXCESSES:
@@ -141,7 +141,7 @@ def _find_additional_excesses(
         excesses.append(
             _describe_excess(binned, remaining, probabilities, best, global_p, leading.hunt.toy_statistics)
         )
-    return excesses, refitted, is_open
+    return excesses, refitted, is_unmasked
 
 
 def _describe_excess(
@@ -169,21 +169,21 @@ def _describe_excess(
 
 
 def _get_closed_interval(binned: BinnedEvents, excess: _Excess) -> Interval:
-    return Interval(*binned.edges[[excess.closed_bins.start, excess.closed_bins.stop]].tolist())
+    return Interval(*binned.edges[[excess.excluded_bins.start, excess.excluded_bins.stop]].tolist())
 
 
 def _add_background(
-    hunt: BumpHunt, binned: BinnedEvents, members: Array, model: SmoothModel, is_open: Array
+    hunt: BumpHunt, binned: BinnedEvents, members: Array, model: SmoothModel, is_unmasked: Array
 ) -> BumpHunt:
-    """Return `hunt` with the background that the `members` in the bins where `is_open` holds predict."""
-    sideband_members = members[is_open[binned.bins[members]]]
+    """Return `hunt` with the background that the `members` in the bins where `is_unmasked` holds predict."""
+    sideband_members = members[is_unmasked[binned.bins[members]]]
     if len(sideband_members) < _MIN_SIDEBAND_EVENTS:
         shape = model.compute_probabilities(members).sum(axis=0)
     else:
         probabilities = model.compute_probabilities(sideband_members)
-        shape = (probabilities / np.maximum(probabilities @ is_open, 0.05)[:, None]).sum(axis=0)
-    observed = np.bincount(binned.bins[members], minlength=len(is_open))
-    closed = [Interval(*binned.edges[[index, index + 1]].tolist()) for index in np.flatnonzero(~is_open)]
+        shape = (probabilities / np.maximum(probabilities @ is_unmasked, 0.05)[:, None]).sum(axis=0)
+    observed = np.bincount(binned.bins[members], minlength=len(is_unmasked))
+    closed = [Interval(*binned.edges[[index, index + 1]].tolist()) for index in np.flatnonzero(~is_unmasked)]
     background = fit_sidebands(fit_fixed_shape(binned.edges, observed, shape, "smooth model"), closed)
     return replace(hunt, background=background)
 
@@ -191,7 +191,7 @@ def _add_background(
 def _make_result(
     job: ChannelJob,
     binned: BinnedEvents,
-    candidates: Candidates,
+    candidates: RankedHypotheses,
     index: int,
     members: Array,
     hunt: BumpHunt,

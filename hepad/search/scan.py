@@ -7,7 +7,7 @@ from hepad.core.types import Array
 from hepad.search.binning import BinnedEvents
 from hepad.search.clusters import compute_cluster_evidence
 from hepad.search.execution import ChannelJob
-from hepad.search.ranked_search import Candidates, search_rankings
+from hepad.search.ranked_search import RankedHypotheses, search_rankings
 from hepad.search.ranking import get_scan_model, rank_events
 from hepad.search.results import ChannelResult
 from hepad.search.segments import bin_segments
@@ -26,7 +26,7 @@ def search_hypotheses(job: ChannelJob) -> ChannelResult:
     return ChannelResult(channel.name, tuple(test for test, _ in results), ranking, features=features)
 
 
-def rank_hypotheses(channel: Channel, binned: BinnedEvents, frame: CovariateFrame) -> Candidates:
+def rank_hypotheses(channel: Channel, binned: BinnedEvents, frame: CovariateFrame) -> RankedHypotheses:
     """Return the ranking of the `binned` events under each hypothesis, with the trials weights."""
     model = get_scan_model(channel)
     hypotheses = model.list_hypotheses(channel, binned.covariates)
@@ -42,7 +42,7 @@ def rank_hypotheses(channel: Channel, binned: BinnedEvents, frame: CovariateFram
         )
         return ScanSelection(frame, hypothesis, float(threshold))
 
-    return Candidates(
+    return RankedHypotheses(
         hypotheses,
         rankings,
         make_selection,

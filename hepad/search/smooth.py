@@ -48,14 +48,14 @@ class SmoothModel:
                 )[0]
         return probabilities
 
-    def refit(self, indices: Array, is_open: Array | None = None) -> SmoothModel:
+    def refit(self, indices: Array, is_unmasked: Array | None = None) -> SmoothModel:
         """Return a copy after further training on the events at `indices`, which may repeat.
 
-        Given `is_open`, the copy is conditional on the bins where that holds.
+        Given `is_unmasked`, the copy is conditional on the bins where that holds.
         """
         refitted = copy(self)
-        if is_open is not None:
-            refitted._density = replace(self._density, is_open=self._density.is_open & is_open)
+        if is_unmasked is not None:
+            refitted._density = replace(self._density, is_unmasked=self._density.is_unmasked & is_unmasked)
         refitted._fit_parameters(indices, _REFIT_EPOCHS)
         return refitted
 
@@ -71,10 +71,13 @@ class SmoothModel:
         There the common spectrum is a parabola through the nearest open bins, weighted by their `counts`.
         """
         common = self._density.compute_common_spectrum(self._parameters)
-        is_open, was_open = self._density.is_open, original._density.is_open
-        log_widths, sidebands = np.log(np.diff(np.log(self._edges))), np.flatnonzero(is_open & (counts > 0))
+        is_unmasked, was_unmasked = self._density.is_unmasked, original._density.is_unmasked
+        log_widths, sidebands = (
+            np.log(np.diff(np.log(self._edges))),
+            np.flatnonzero(is_unmasked & (counts > 0)),
+        )
         position, start = np.log(self._edges[1:] * self._edges[:-1]), self._density.start.copy()
-        for low, high in find_runs(was_open & ~is_open) if len(sidebands) > 2 else ():
+        for low, high in find_runs(was_unmasked & ~is_unmasked) if len(sidebands) > 2 else ():
             near = sidebands[np.argsort(np.abs(sidebands - (low + high - 1) / 2))[:_INTERPOLATION_BINS]]
             degree = 2 if near.min() < low < near.max() else 1
             curve = Polynomial.fit(
@@ -82,7 +85,7 @@ class SmoothModel:
             )
             start[low:high] += (curve(position) + log_widths - common)[low:high]
         interpolated = copy(self)
-        interpolated._density = replace(self._density, start=start, is_open=was_open)
+        interpolated._density = replace(self._density, start=start, is_unmasked=was_unmasked)
         return interpolated
 
     def _set_events(self, binned: BinnedEvents) -> None:

@@ -20,7 +20,7 @@ from hepad.core.types import Array, Interval
 from hepad.scoring.folds import FoldModels, assign_folds
 from hepad.search.binning import BinnedEvents
 from hepad.search.execution import ChannelJob
-from hepad.search.ranked_search import Candidates, search_rankings
+from hepad.search.ranked_search import RankedHypotheses, search_rankings
 from hepad.search.ranking import draw_tie_breakers, get_max_selection_size, get_scan_model
 from hepad.search.results import ChannelResult, SelectionResult
 from hepad.search.scores import train_folds
@@ -85,7 +85,7 @@ def _test_folds(
         ]
         rankings = Rankings.join([np.argsort(-row)[:length] for row in scores])
         is_tested = np.array([region.is_tested for region in regions])
-        candidates = Candidates(hypotheses, rankings, make_selection, is_tested=is_tested)
+        candidates = RankedHypotheses(hypotheses, rankings, make_selection, is_tested=is_tested)
         yield search_rankings(job, binned.take(is_unseen), candidates)
 
 

@@ -42,13 +42,13 @@ def combine_results(job: Job) -> None:
 
 def write_report(job: Job) -> None:
     """Write the hunt's PDF, its summary and its event list."""
-    from hepad.report.bumphunt import describe_hunt
+    from hepad.report.bumphunt import build_hunt_report
     from hepad.report.document import write_pdf
     from hepad.search.diagnostics import compute_diagnostics
 
     hunt, dataset, analysis = load_hunt(job)
     diagnostics = compute_diagnostics(hunt, dataset, analysis)
-    write_pdf(describe_hunt(hunt, diagnostics), job.output["pdf"], hunt.label)
+    write_pdf(build_hunt_report(hunt, diagnostics), job.output["pdf"], hunt.label)
     save_events(list_events(hunt, dataset, analysis), job.output["events"])
     save_json(hunt.summary(), job.output["summary"])
 

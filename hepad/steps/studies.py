@@ -61,12 +61,12 @@ def run_scorer_study(job: Job) -> None:
 
 def write_performance(job: Job) -> None:
     """Write the performance study's PDF and summary."""
-    from hepad.report.performance import describe_performance
+    from hepad.report.performance import build_performance_report
 
     if not (studies := [load_record(Performance, path) for path in job.input["results"]]):
         raise InputError("config: methods: the performance study needs a scorer, such as gan_ae")
     figures = {study.method: summaries.summarise_performance(study) for study in studies}
-    _write_study(job, describe_performance(studies), figures)
+    _write_study(job, build_performance_report(studies), figures)
 
 
 def run_null_spectra(job: Job) -> None:
@@ -99,7 +99,7 @@ def run_null_hunts(job: Job) -> None:
 
 def write_calibration(job: Job) -> None:
     """Write the calibration study's PDF and summary."""
-    from hepad.report.calibration import describe_calibration
+    from hepad.report.calibration import build_calibration_report
 
     trials = _load_trials(job)
     nulls = summaries.join_batches([load_record(Nulls, path) for path in job.input["spectra"]])
@@ -112,7 +112,7 @@ def write_calibration(job: Job) -> None:
         "spectra": {record.model: summaries.summarise_null_spectra(record) for record in nulls},
         "flaws": summarise_flaw_trials(flaw_trials) if flaw_trials else {},
     }
-    _write_study(job, describe_calibration(trials, nulls, flaw_trials), figures)
+    _write_study(job, build_calibration_report(trials, nulls, flaw_trials), figures)
 
 
 def run_injection(job: Job) -> None:
@@ -129,7 +129,7 @@ def run_injection(job: Job) -> None:
 
 def write_sensitivity(job: Job) -> None:
     """Write the sensitivity study's PDF and summary."""
-    from hepad.report.sensitivity import describe_sensitivity
+    from hepad.report.sensitivity import build_sensitivity_report
 
     if not (trials := _load_trials(job)):
         raise InputError("config: studies.signals: the sensitivity study needs a signal to inject")
@@ -137,7 +137,7 @@ def write_sensitivity(job: Job) -> None:
         "global_z": summaries.collect_significances(trials),
         "pulls": summaries.collect_pulls(trials),
     }
-    _write_study(job, describe_sensitivity(trials), figures | {"trials": list(map(to_dict, trials))})
+    _write_study(job, build_sensitivity_report(trials), figures | {"trials": list(map(to_dict, trials))})
 
 
 def run_signal_benchmark(job: Job) -> None:
@@ -162,11 +162,11 @@ def run_signal_benchmark(job: Job) -> None:
 
 def write_signals(job: Job) -> None:
     """Write the PDF and the summary of the benchmark of signals."""
-    from hepad.report.signals import describe_signals
+    from hepad.report.signals import build_signals_report
 
     benchmarks = [load_record(SignalBenchmark, path) for path in job.input["results"]]
     figures = {entry.signal: summaries.summarise_benchmark(entry) for entry in benchmarks}
-    _write_study(job, describe_signals(benchmarks), {"signals": figures})
+    _write_study(job, build_signals_report(benchmarks), {"signals": figures})
 
 
 def _restrict_to_common_columns(

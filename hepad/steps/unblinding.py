@@ -13,19 +13,19 @@ from hepad.unblinding.robustness import Rerun, rerun_method
 
 def freeze_answers(job: Job) -> None:
     """Write the blind record: the answers or limits, with the checksums of the analysis."""
-    from hepad.unblinding.answers import compute_findings
+    from hepad.unblinding.answers import compute_blind_measurements
     from hepad.unblinding.checksums import compute_checksums
     from hepad.unblinding.displays import load_displays
-    from hepad.unblinding.record import Blind
+    from hepad.unblinding.record import BlindResult
 
     (hunt, dataset, analysis), settings = load_hunt(job), job.dataset
     radius = read_table_origin(job.input["features"]).radius or settings.jets.radius
-    findings = compute_findings(hunt, dataset, analysis, job.config.search, radius)
+    findings = compute_blind_measurements(hunt, dataset, analysis, job.config.search, radius)
     rows = findings.measurement.examples if findings.measurement else dataset.rows[:0]
     displays = load_displays(dataset, rows, job.input["files"], settings.input)
     checksums = compute_checksums(dataset, hunt.settings, settings.list_frozen_models())
     events_per_fb = settings.luminosity and settings.efficiency and settings.luminosity * settings.efficiency
-    save_record(Blind(hunt, findings, displays, checksums, events_per_fb), job.output["blind"])
+    save_record(BlindResult(hunt, findings, displays, checksums, events_per_fb), job.output["blind"])
 
 
 def run_variation(job: Job) -> None:
@@ -38,9 +38,9 @@ def run_variation(job: Job) -> None:
 def write_exports(job: Job) -> None:
     """Write the histograms, the pyhf workspace and the HEPData record of the blind result of `job`."""
     from hepad.unblinding.exports import write_hepdata, write_histograms, write_workspace
-    from hepad.unblinding.record import Blind
+    from hepad.unblinding.record import BlindResult
 
-    blind = load_record(Blind, job.input["blind"][0])
+    blind = load_record(BlindResult, job.input["blind"][0])
     write_histograms(blind, job.output["histograms"])
     write_workspace(blind, job.output["workspace"])
     write_hepdata(blind, job.output["hepdata"])
@@ -51,12 +51,12 @@ def open_key(job: Job) -> None:
     from hepad.data.labels import read_labels
     from hepad.data.masterkey import read_masterkey
     from hepad.report.document import write_pdf
-    from hepad.report.unblinding import describe_unblinding
+    from hepad.report.unblinding import build_unblinding_report
     from hepad.unblinding.openings import list_changes, log_opening, read_openings
-    from hepad.unblinding.record import Blind
+    from hepad.unblinding.record import BlindResult
     from hepad.unblinding.truth import compare_with_truth
 
-    blind, keys, truth = load_record(Blind, job.input["blind"][0]), job.input["masterkey"], None
+    blind, keys, truth = load_record(BlindResult, job.input["blind"][0]), job.input["masterkey"], None
     reruns = [load_record(Rerun, path) for path in job.input["reruns"]]
     name = job.wildcards["dataset"]
     log, event_count = _get_log_path(job, name), read_table_origin(job.input["features"]).read
@@ -71,7 +71,7 @@ def open_key(job: Job) -> None:
         log_opening(log, keys or job.input["labels"], blind.seal, blind.answer)
         truth = compare_with_truth(blind, *job.load_events(), labels, job.dataset.get_known_masses())
     openings = read_openings(log)
-    write_pdf(describe_unblinding(blind, reruns, truth, openings), job.output["pdf"], blind.hunt.label)
+    write_pdf(build_unblinding_report(blind, reruns, truth, openings), job.output["pdf"], blind.hunt.label)
     summary = blind.summarise_findings() | {
         "robustness": list(map(to_dict, reruns)),
         "truth": truth.summarise_comparison() if truth else None,
@@ -88,15 +88,15 @@ def open_key(job: Job) -> None:
 def write_summary(job: Job) -> None:
     """Write the PDF with a row for each data set."""
     from hepad.report.document import write_pdf
-    from hepad.report.unblinding import describe_summary
+    from hepad.report.unblinding import build_summary_report
     from hepad.unblinding.openings import list_changes, read_openings
-    from hepad.unblinding.record import Blind
+    from hepad.unblinding.record import BlindResult
 
     entries = []
     for path in job.input["blind"]:
-        blind, openings = load_record(Blind, path), read_openings(_get_log_path(job, path.parent.name))
+        blind, openings = load_record(BlindResult, path), read_openings(_get_log_path(job, path.parent.name))
         entries.append((blind, bool(list_changes(openings, blind.seal))))
-    write_pdf(describe_summary(entries), job.output["pdf"])
+    write_pdf(build_summary_report(entries), job.output["pdf"])
 
 
 def _get_log_path(job: Job, dataset: str) -> Path:

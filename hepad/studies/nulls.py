@@ -59,7 +59,7 @@ def simulate_null_spectra(
     """
     rng = np.random.default_rng([settings.seed, batch, *model.encode()])
     scan = BumpSettings.validate_config(
-        settings.search.bump.model_dump() | {"toys": _TOYS, "sidebands": model == "side_bands"}
+        settings.search.bump.model_dump() | {"toys": _TOYS, "sidebands": model == "sidebands"}
     )
 
     def simulate_spectrum() -> _Outcome:
@@ -91,7 +91,7 @@ def _draw_dijet_function(rng: np.random.Generator) -> Spectrum:
     return fit_dijet_function(_EDGES, rng.poisson(_draw_means(rng)))
 
 
-def _draw_side_bands(rng: np.random.Generator) -> Spectrum:
+def _draw_sidebands(rng: np.random.Generator) -> Spectrum:
     means = _draw_means(rng)
     return known_background(_EDGES, rng.poisson(means), means * rng.uniform(0.5, 2))
 
@@ -125,7 +125,7 @@ def _draw_flat_cut(rng: np.random.Generator) -> Spectrum:
 
 _MODELS = {
     "dijet_function": _draw_dijet_function,
-    "side_bands": _draw_side_bands,
+    "sidebands": _draw_sidebands,
     "reference_sample": _draw_reference_sample,
     "weighted_reference": _draw_weighted_reference,
     "flat_cut": _draw_flat_cut,

@@ -12,7 +12,7 @@ from hepad.simulation.processes import Process
 BACKGROUND_MODELS = (
     "dijet_function",
     "flat_cut",
-    "side_bands",
+    "sidebands",
     "reference_sample",
     "weighted_reference",
     "smooth_model",

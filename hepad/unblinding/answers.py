@@ -19,7 +19,7 @@ from hepad.unblinding.spectrum_measurement import measure_spectrum_peak
 
 
 @dataclass(frozen=True)
-class Findings:
+class BlindMeasurements:
     """All that an unblinding computes without the truth."""
 
     measurement: Measurement | None = None
@@ -27,9 +27,9 @@ class Findings:
     notes: list[str] = field(default_factory=list)  # why something is missing, or outside its validated range
 
 
-def compute_findings(
+def compute_blind_measurements(
     hunt: Hunt, dataset: Dataset, analysis: Analysis, settings: SearchSettings, radius: float = DEFAULT_RADIUS
-) -> Findings:
+) -> BlindMeasurements:
     """Return the measurement of the leading excess of `hunt`, or limits if it has none.
 
     `dataset`, `analysis` and `settings` are those of the hunt, and `radius` is that of its jets.
@@ -43,7 +43,7 @@ def compute_findings(
         else:
             if (count := len(hunt.excesses)) > 1:
                 notes.append(f"The answers are for the most significant of the hunt's {count} excesses.")
-            return Findings(measurement, (), notes)
+            return BlindMeasurements(measurement, (), notes)
     for channel in split_channels(dataset, analysis):
         try:
             record, failure_count = compute_peak_limits(channel, settings)
@@ -56,11 +56,11 @@ def compute_findings(
                 f"In the {channel.name} channel, {failure_count} of {failure_count + len(record.limits)} "
                 "masses have no limit, because no smooth background could be fitted there."
             )
-    return Findings(None, tuple(records), notes)
+    return BlindMeasurements(None, tuple(records), notes)
 
 
 def compute_answer(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> Answer:
-    """Return only the answers of `compute_findings`; none if `hunt` has no excess that can be measured."""
+    """Return the answers alone; none if `hunt` has no excess that can be measured."""
     if hunt.finding.is_claim:
         with suppress(Unsupported):
             return _measure_excess(hunt, dataset, analysis, DEFAULT_RADIUS, with_variations=False)[0].answer

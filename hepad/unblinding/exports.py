@@ -15,15 +15,15 @@ from hepad.data.exports import (
     write_submission,
 )
 from hepad.stats.workspace import build_bump_workspace
-from hepad.unblinding.record import Blind
+from hepad.unblinding.record import BlindResult
 
 
-def write_histograms(blind: Blind, path: Path) -> None:
+def write_histograms(blind: BlindResult, path: Path) -> None:
     """Write each method's leading spectrum in each channel, and the peak's fit, to the ROOT file `path`."""
     write_root(_list_spectra(blind), path)
 
 
-def write_workspace(blind: Blind, path: Path) -> None:
+def write_workspace(blind: BlindResult, path: Path) -> None:
     """Write the pyhf workspace of the leading selection's spectrum, with the signal of its test."""
     finding = blind.hunt.finding
     hunt, name = finding.test.hunt, f"{finding.method}, {finding.channel}, {finding.test.selection}"
@@ -32,12 +32,12 @@ def write_workspace(blind: Blind, path: Path) -> None:
         temporary_path.write_text(json.dumps(content))
 
 
-def write_hepdata(blind: Blind, path: Path) -> None:
+def write_hepdata(blind: BlindResult, path: Path) -> None:
     """Write the spectra, and the limits or the answers, to the HEPData archive `path`."""
     write_submission(_list_tables(blind), blind.hunt.label, blind.hunt.collision_energy, path)
 
 
-def _list_spectra(blind: Blind) -> Iterator[Histograms]:
+def _list_spectra(blind: BlindResult) -> Iterator[Histograms]:
     unit = blind.hunt.finding.variable.unit
     for result in blind.hunt.completed_results:
         for channel in result.channels:
@@ -56,7 +56,7 @@ def _list_spectra(blind: Blind) -> Iterator[Histograms]:
         )
 
 
-def _list_tables(blind: Blind) -> Iterator[ExportTable]:
+def _list_tables(blind: BlindResult) -> Iterator[ExportTable]:
     yield from (spectrum.make_table() for spectrum in _list_spectra(blind))
     unit, scale = ("fb", 1 / blind.events_per_fb) if blind.events_per_fb else ("events", 1)
     for entry in blind.findings.limits:

@@ -16,7 +16,7 @@ from hepad.unblinding.checksums import AnalysisChecksums, combine_checksums
 
 
 @dataclass(frozen=True)
-class Opening:
+class UnblindingLogEntry:
     """One line of the log. The field names are its JSON keys."""
 
     time: str
@@ -25,14 +25,14 @@ class Opening:
     answer: dict[str, Any]
 
 
-def read_openings(log: Path) -> list[Opening]:
+def read_openings(log: Path) -> list[UnblindingLogEntry]:
     """Return the entries of the file `log`, the earliest first; none if it does not exist."""
     openings = []
     for number, line in enumerate(log.read_bytes().splitlines() if log.exists() else [], 1):
         try:
             entry = json.loads(line)
             check_format(log, entry.pop("format_version", None))
-            openings.append(Opening(**entry | {"seal": AnalysisChecksums(**entry["seal"])}))
+            openings.append(UnblindingLogEntry(**entry | {"seal": AnalysisChecksums(**entry["seal"])}))
         except json.JSONDecodeError, UnicodeDecodeError, AttributeError, KeyError, TypeError:
             raise InputError(f"{log}: line {number}: not the record of an opening") from None
     return openings
@@ -43,14 +43,14 @@ def log_opening(
 ) -> None:
     """Append to `log` that the files `keys` were read, after `answer` was frozen with `checksums`."""
     time = datetime.now(UTC).isoformat(timespec="seconds")
-    opening = Opening(time, combine_checksums(map(compute_sha256, keys)), checksums, answer)
+    opening = UnblindingLogEntry(time, combine_checksums(map(compute_sha256, keys)), checksums, answer)
     line = json.dumps(asdict(opening) | {"format_version": FORMAT_VERSION})
     with FileLock(log.with_name(f".{log.name}.lock")), write_atomically(log) as temporary_path:
         previous_lines = log.read_text().splitlines() if log.exists() else []
         temporary_path.write_text("\n".join([*previous_lines, line, ""]))
 
 
-def list_changes(openings: Sequence[Opening], checksums: AnalysisChecksums) -> list[str]:
+def list_changes(openings: Sequence[UnblindingLogEntry], checksums: AnalysisChecksums) -> list[str]:
     """Return the parts of `checksums` that have changed since the first of `openings`.
 
     The data and the config are compared with the first opening of the same scheme, if there is one.

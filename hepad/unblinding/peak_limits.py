@@ -74,13 +74,15 @@ def _list_masses(mass_range: Interval, resolution: float, masks: tuple[Interval,
 def _fit_local_background(channel: Channel, mass_range: Interval, mass: float, resolution: float) -> Spectrum:
     low, high = np.clip(mass * np.exp(_HALF_RANGE * resolution * np.array([-1, 1])), *mass_range)
     edges = np.geomspace(low, high, 1 + math.ceil(math.log(high / low) / (_BIN_WIDTH * resolution)))
-    is_open = find_open_bins(edges, channel.variable.masks)
-    counts = np.histogram(channel.mass, edges)[0] * is_open
-    if is_open.sum() < _MIN_OPEN_BINS or np.count_nonzero(counts) < _MIN_TERMS:
+    is_unmasked = find_open_bins(edges, channel.variable.masks)
+    counts = np.histogram(channel.mass, edges)[0] * is_unmasked
+    if is_unmasked.sum() < _MIN_OPEN_BINS or np.count_nonzero(counts) < _MIN_TERMS:
         raise Unsupported(f"too few events or unmasked bins around {mass:.4g}")
     flat = fit_fixed_shape(edges, counts, np.full(len(counts), counts.mean()), "local polynomial")
     terms = int(np.clip(np.count_nonzero(counts) // 3, 2, _MAX_TERMS))
-    return replace(flat.add_polynomials(terms - 1), min_terms=min(terms, _MIN_TERMS)).exclude_bins(~is_open)
+    return replace(flat.add_polynomials(terms - 1), min_terms=min(terms, _MIN_TERMS)).exclude_bins(
+        ~is_unmasked
+    )
 
 
 def _passes_goodness_of_fit(spectrum: Spectrum, settings: SearchSettings) -> bool:

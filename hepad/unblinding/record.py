@@ -5,7 +5,7 @@ from typing import Any
 
 from hepad.core.files import to_dict
 from hepad.search.hunt import Hunt
-from hepad.unblinding.answers import Findings
+from hepad.unblinding.answers import BlindMeasurements
 from hepad.unblinding.checksums import AnalysisChecksums
 from hepad.unblinding.displays import Display
 
@@ -13,11 +13,11 @@ _ANSWER_NAMES = ("mass", "heavy_jet_mass", "light_jet_mass", "signal_events")
 
 
 @dataclass(frozen=True)
-class Blind:
+class BlindResult:
     """The stored blind part of an unblinding. The field names are JSON keys."""
 
     hunt: Hunt
-    findings: Findings
+    findings: BlindMeasurements
     displays: tuple[Display, ...]
     seal: AnalysisChecksums
     events_per_fb: float | None  # luminosity times efficiency

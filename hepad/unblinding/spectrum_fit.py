@@ -22,7 +22,7 @@ from hepad.stats.spectrum import compute_polynomials
 _DEFAULT_PARAMETERS = np.array([0.0, 0.0, -1.5, 0.0, 0.3])
 _DEFAULT_PRIORS = np.array([1.5, 0.4, 1.2, 0.4, 0.4])
 _MAX_PARAMETERS = np.array([4.0, 2.0, 10.0, 0.8, 1.0])  # wider tails would imitate the background
-_SIDE_BAND_DISTANCE = 3.0  # in widths
+_SIDEBAND_DISTANCE = 3.0  # in widths
 _SHAPE_ERROR = 0.03  # relative, in each bin of a real peak
 _MIN_OPEN_BINS = 10
 _MIN_EVENTS = 5
@@ -60,29 +60,29 @@ class SpectrumPeak:
 
 
 def fit_spectrum_peak(
-    edges: Array, counts: Array, is_open: Array, shape: PeakShape, extra_terms: int = 0
+    edges: Array, counts: Array, is_unmasked: Array, shape: PeakShape, extra_terms: int = 0
 ) -> SpectrumPeak:
-    """Return the fit of `shape` and a background to `counts`, in the bins where `is_open` is true.
+    """Return the fit of `shape` and a background to `counts`, in the bins where `is_unmasked` is true.
 
     `edges` are logarithmic. `extra_terms` raises the degree of the background. The errors are scaled by the
     goodness of fit where that is poor, and include the change from one more term of the background.
     """
-    counts = counts * is_open
-    if is_open.sum() < _MIN_OPEN_BINS or counts.sum() < _MIN_EVENTS:
+    counts = counts * is_unmasked
+    if is_unmasked.sum() < _MIN_OPEN_BINS or counts.sum() < _MIN_EVENTS:
         raise Unsupported("too few events or unmasked bins around the excess")
     centres = np.sqrt(edges[1:] * edges[:-1])
-    in_side_bands = is_open & (np.abs(centres - shape.mass) > _SIDE_BAND_DISTANCE * shape.width)
-    max_terms = min(2 + int(counts[in_side_bands].sum() / _EVENTS_PER_TERM), _MAX_TERMS)
+    in_sidebands = is_unmasked & (np.abs(centres - shape.mass) > _SIDEBAND_DISTANCE * shape.width)
+    max_terms = min(2 + int(counts[in_sidebands].sum() / _EVENTS_PER_TERM), _MAX_TERMS)
     polynomials = compute_polynomials(edges, max_terms + extra_terms + 1).T
-    weights = np.sqrt(counts + 0.5) * np.where(in_side_bands, 1, 1e-3 * is_open)
+    weights = np.sqrt(counts + 0.5) * np.where(in_sidebands, 1, 1e-3 * is_unmasked)
     line = np.linalg.lstsq(polynomials[:, :2] * weights[:, None], np.log(counts + 0.5) * weights)[0]
-    template = np.exp(polynomials[:, :2] @ line) * is_open
+    template = np.exp(polynomials[:, :2] @ line) * is_unmasked
 
     # `fit_peak` starts at a yield of sqrt(counts), from which a large peak converges slowly.
     yield_unit = max(np.sum(counts - template) / np.sqrt(counts.sum()), 1)
 
     def compute_unit_signal(shifts: Array) -> Array:
-        return yield_unit * shape.compute_fractions(edges, shifts) * is_open
+        return yield_unit * shape.compute_fractions(edges, shifts) * is_unmasked
 
     @cache
     def fit_terms(terms: int) -> PeakFit:
@@ -97,7 +97,7 @@ def fit_spectrum_peak(
         terms += 1
     terms += extra_terms
     fit = fit_terms(terms)
-    scale = _compute_error_scale(fit, counts, int(is_open.sum()) - terms - 3)
+    scale = _compute_error_scale(fit, counts, int(is_unmasked.sum()) - terms - 3)
     errors = np.hypot(scale * fit.errors, fit_terms(terms + 1).values - fit.values)
     parameters = shape.parameters + fit.values[1:]
     position, log_width, *_ = _limit_parameters(parameters)

@@ -41,8 +41,8 @@ def measure_spectrum_peak(
     def fit_events(mass: Array, shape: PeakShape, options: FitOptions) -> SpectrumPeak:
         edges = _make_edges(shape, limits, options.bin_scale)
         neighbours = (_include_tails(other, shape) for other in other_windows)
-        counts, is_open = np.histogram(mass, edges)[0], find_open_bins(edges, (*masks, *neighbours))
-        return fit_spectrum_peak(edges, counts, is_open, shape, options.extra_terms)
+        counts, is_unmasked = np.histogram(mass, edges)[0], find_open_bins(edges, (*masks, *neighbours))
+        return fit_spectrum_peak(edges, counts, is_unmasked, shape, options.extra_terms)
 
     initial = PeakShape(test.peak_mass or window.centre, (window.high - window.low) / _WIDTHS_PER_WINDOW)
     first_fit = fit_events(channel.mass[is_selected], initial, FitOptions())

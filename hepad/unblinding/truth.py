@@ -12,7 +12,7 @@ from hepad.core.types import Array
 from hepad.scoring.metrics import Roc, compute_roc
 from hepad.search.event_list import compute_selection_mask
 from hepad.search.results import ChannelResult
-from hepad.unblinding.record import Blind
+from hepad.unblinding.record import BlindResult
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Truth:
 
 
 def compare_with_truth(
-    blind: Blind, dataset: Dataset, analysis: Analysis, labels: Array, true_masses: dict[str, float]
+    blind: BlindResult, dataset: Dataset, analysis: Analysis, labels: Array, true_masses: dict[str, float]
 ) -> Truth:
     """Return how `blind` compares with `labels`, which are by position in the input, and `true_masses`."""
     kinds = {int(kind): int(np.sum(labels == kind)) for kind in np.unique(labels[labels > 0])}

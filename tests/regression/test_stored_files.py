@@ -12,7 +12,7 @@ import hepad
 from hepad.core.files import load_record
 from hepad.search.results import MethodResult
 from hepad.search.verdict import combine_channels
-from hepad.unblinding.record import Blind
+from hepad.unblinding.record import BlindResult
 
 STORED = Path(__file__).with_name("format_1")
 RESULT = read_json(STORED / "hunt" / "result.json")
@@ -27,7 +27,7 @@ def test_a_stored_record_gives_its_summary(method):
 
 
 def test_a_stored_hunt_gives_its_verdict_and_a_report(tmp_path):
-    hunt = load_record(Blind, STORED / "records" / "blind.json").hunt
+    hunt = load_record(BlindResult, STORED / "records" / "blind.json").hunt
     assert hunt.summary()["log_global_p"] == RESULT["log_global_p"]
     hepad.write_report(hunt, tmp_path / "report.pdf")
     assert (tmp_path / "report.pdf").read_bytes().startswith(b"%PDF")

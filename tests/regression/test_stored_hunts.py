@@ -12,7 +12,7 @@ import hepad
 from hepad.core.errors import InputError
 from hepad.core.files import load_record, save_record
 from hepad.search.hunt import Hunt
-from hepad.unblinding.record import Blind
+from hepad.unblinding.record import BlindResult
 
 FIRST, SECOND = (Path(__file__).with_name(name) for name in ("format_1", "commit_0277667"))
 CACHE = Path("work/results/work/hunt")
@@ -61,7 +61,7 @@ def test_a_released_hunt_keeps_its_summary_and_versions(stored, tmp_path):
     directory = copy_hunt(stored, tmp_path)
     result = hepad.load_result(directory)
     save_record(result, tmp_path / "record.json")
-    blind = load_record(Blind, directory / CACHE / "blind.json")
+    blind = load_record(BlindResult, directory / CACHE / "blind.json")
     for hunt in (result, load_record(Hunt, tmp_path / "record.json"), blind.hunt):
         assert_contains(hunt.summary(), read_json(directory / "result.json"))
         assert hunt.versions == read_json(directory / CACHE / "blind.json")["hunt"]["versions"]

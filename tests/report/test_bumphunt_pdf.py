@@ -16,7 +16,7 @@ from hepad.report.document import Paragraph
 from hepad.report.figures import create_figure
 from hepad.report.selection_spectra import plot_leading_spectrum
 from hepad.report.significance import compute_local_significances
-from hepad.report.verdict import describe_verdict
+from hepad.report.verdict import build_verdict_section
 from hepad.search.findings import combine_results
 from hepad.search.hunt import Hunt
 from hepad.search.results import MethodResult
@@ -96,7 +96,7 @@ def test_the_first_page_explains_the_trials_and_the_methods(jet_hunt, jet_pages)
 
 def test_a_null_result_says_how_often_background_gives_as_much():
     hunt = run_hunt(make_toy_table(3000), "inclusive")
-    title, *blocks = describe_verdict(hunt)
+    title, *blocks = build_verdict_section(hunt)
     text = " ".join(block.text for block in blocks if isinstance(block, Paragraph))
     assert title.text.startswith("No significant excess")
     assert f"at least this significant in {hunt.summary()['global_p']:.0%} of such hunts" in text
@@ -183,12 +183,12 @@ def test_the_local_significance_peaks_at_each_excess(table_hunt):
     assert np.isnan(z[np.searchsorted(edges, np.mean(MASK)) - 1])
 
 
-def test_a_scan_has_no_local_significance_in_the_bins_that_are_only_side_bands(jet_hunt):
+def test_a_scan_has_no_local_significance_in_the_bins_that_are_only_sidebands(jet_hunt):
     (channel,) = jet_hunt.results[1].channels
     edges, z = compute_local_significances(channel)
-    is_side_band = edges[1:] <= channel.best.survey.tomography.low.min()
-    assert is_side_band.any()
-    assert np.isnan(z[is_side_band]).all()
+    is_sideband = edges[1:] <= channel.best.survey.tomography.low.min()
+    assert is_sideband.any()
+    assert np.isnan(z[is_sideband]).all()
 
 
 def test_results_of_format_version_1_give_a_report(tmp_path):

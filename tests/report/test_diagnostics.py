@@ -6,7 +6,7 @@ import pytest
 from hunts import run_hunt
 
 from hepad.analysis.definitions import pair_direction_columns
-from hepad.report.events import describe_selected_events
+from hepad.report.events import build_selected_events_section
 
 BACKGROUND_COUNT, PEAK_COUNT = 10_000, 600
 
@@ -54,7 +54,7 @@ def test_the_feature_of_a_signal_comes_first_and_its_rate_is_constant():
     runs = diagnostics.runs
     assert runs.p_value > 0.01
 
-    *_, plot = describe_selected_events(hunt.finding, diagnostics)
+    *_, plot = build_selected_events_section(hunt.finding, diagnostics)
     bars = np.array(plot.figure.axes[0].collections[0].get_segments())[..., 1]
     binomial_errors = np.sqrt(runs.selected * runs.sidebands / (runs.selected + runs.sidebands) ** 3)
     assert np.ptp(bars, axis=1) / 2 == pytest.approx(binomial_errors, rel=0.2)

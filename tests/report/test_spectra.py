@@ -34,7 +34,7 @@ def test_the_spectrum_and_its_significances_stay_within_the_axes(hunt, layout):
     assert lower.bbox.x1 == pytest.approx(left.bbox.x1)
 
 
-def test_the_background_is_the_side_band_fit_over_an_axis_that_the_data_fill(hunt):
+def test_the_background_is_the_sideband_fit_over_an_axis_that_the_data_fill(hunt):
     axes = Figure().add_axes((0.1, 0.1, 0.8, 0.8))
     plot_spectrum(axes, hunt)
     assert axes.get_xlim() == (EDGES[0], EDGES[22])

@@ -12,7 +12,7 @@ from toy import make_toy_table
 
 from hepad.core.files import load_record
 from hepad.unblinding.exports import write_hepdata, write_histograms, write_workspace
-from hepad.unblinding.record import Blind
+from hepad.unblinding.record import BlindResult
 
 
 @pytest.mark.parametrize("kind", ["jets", "table"])
@@ -21,7 +21,7 @@ def test_the_exports_hold_the_leading_excess(kind, make_mass_table, tmp_path):
         hunt = run_hunt(make_toy_table(3000, 22).drop(columns="label"), "scan")
     else:
         hunt = run_hunt(make_mass_table(20_000, 300), "inclusive", mass="M", resolution=0.02)
-    stored = load_record(Blind, ROOT / "tests" / "regression" / "format_1" / "records" / "blind.json")
+    stored = load_record(BlindResult, ROOT / "tests" / "regression" / "format_1" / "records" / "blind.json")
     blind, summary = replace(stored, hunt=hunt), hunt.summary()
     write_workspace(blind, tmp_path / "workspace.json")
     space = pyhf.Workspace(read_json(tmp_path / "workspace.json"))

@@ -50,7 +50,7 @@ def test_two_signals_are_both_listed():
     assert sorted(excess["mass"] for excess in excesses) == pytest.approx([MASS, 1.34 * MASS], rel=0.03)
 
 
-def test_the_quoted_background_is_that_of_the_side_bands():
+def test_the_quoted_background_is_that_of_the_sidebands():
     table = make_toy_table(15_000, 600)
     result = run_hunt(table, "scan")
     summary, test = result.summary(), result.finding.test

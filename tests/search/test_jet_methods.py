@@ -17,7 +17,7 @@ from hepad.search import weak_supervision
 from hepad.search.closure import check_spurious_signal
 from hepad.search.execution import ChannelJob
 from hepad.search.methods import METHODS
-from hepad.search.ranked_search import Candidates, search_rankings
+from hepad.search.ranked_search import RankedHypotheses, search_rankings
 from hepad.search.results import MethodResult
 from hepad.search.scan import rank_hypotheses
 from hepad.search.segments import bin_segments
@@ -79,7 +79,7 @@ def test_a_folds_background_is_independent_of_the_events_that_trained_its_classi
 
 def test_a_ranking_with_no_excess_anywhere_is_tested_and_has_a_p_of_one():
     channel, binned, _ = bin_toy_events(6000)
-    candidates = Candidates(
+    candidates = RankedHypotheses(
         [Hypothesis("lightest", "test")],
         Rankings.join([np.argsort(binned.bins)[:8]]),
         lambda *_: None,
@@ -135,8 +135,8 @@ def test_a_model_that_ignores_sculpting_fails_the_spurious_signal_check():
     channel, binned, _ = bin_toy_events(60_000)
     fitted = SmoothModel(binned, channel.region.scan_model.capacity, 0).compute_probabilities()
     flat = np.tile(fitted.mean(axis=0), (len(fitted), 1))
-    assert check_spurious_signal(channel, binned, fitted, binned.grid.is_open).passed
-    assert not check_spurious_signal(channel, binned, flat, binned.grid.is_open).passed
+    assert check_spurious_signal(channel, binned, fitted, binned.grid.is_unmasked).passed
+    assert not check_spurious_signal(channel, binned, flat, binned.grid.is_unmasked).passed
 
 
 def test_the_verdict_counts_every_method_as_a_trial_and_two_channels_combine(discovery):

@@ -41,7 +41,7 @@ def compute_torch_logits(density, parameters, inputs, threshold_bins):
         location, log_width, baseline = turn_on.split(1, dim=1)
         distances = torch.tensor(density.turn_on.distances) + 4 * torch.nn.functional.softplus(location + 0.5)
         logits = logits + ((distances / (1 + log_width.exp())).sigmoid() + (2 * baseline - 1).sigmoid()).log()
-    is_allowed = density.is_open & (np.arange(len(density.start)) >= threshold_bins[:, None])
+    is_allowed = density.is_unmasked & (np.arange(len(density.start)) >= threshold_bins[:, None])
     return logits.masked_fill(torch.tensor(~is_allowed), -torch.inf)
 
 
@@ -52,7 +52,7 @@ def test_the_probabilities_and_their_gradient_match_torch(binned, has_threshold,
         covariates = replace(binned.covariates, threshold_mass=None)
         binned = replace(binned, covariates=covariates, threshold_bins=0 * binned.bins)
     rng, density = np.random.default_rng(0), Density.from_events(binned, 5, capacity)
-    density = replace(density, is_open=np.arange(len(density.start)) != 20)
+    density = replace(density, is_unmasked=np.arange(len(density.start)) != 20)
     binned = binned.take(binned.bins != 20)
     inputs = rng.standard_normal((len(binned.bins), 5), np.float32)
     parameters = 0.25 * rng.standard_normal(len(density.draw_parameters(rng)), np.float32)

@@ -13,7 +13,7 @@ from hepad.core.files import load_record
 from hepad.loading import extract_dataset, prepare_hunt
 from hepad.unblinding.checksums import compute_checksums
 from hepad.unblinding.openings import list_changes, log_opening, read_openings
-from hepad.unblinding.record import Blind
+from hepad.unblinding.record import BlindResult
 
 RELEASED = ROOT / "tests" / "regression" / "format_1"
 TABLE = make_toy_table(400).assign(jet1_ring3=np.linspace(0, 1, 400), jet2_ring3=0.5)
@@ -86,7 +86,7 @@ def test_a_released_log_shows_only_that_the_code_changed(tmp_path):
 
 
 def test_a_released_blind_record_loads():
-    blind = load_record(Blind, RELEASED / "records" / "blind.json")
+    blind = load_record(BlindResult, RELEASED / "records" / "blind.json")
     (opening,) = read_openings(RELEASED / "hunt" / "openings.jsonl")
     summary = blind.summarise_findings()
     assert summary["answer"] == opening.answer

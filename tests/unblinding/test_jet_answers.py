@@ -56,7 +56,7 @@ def test_the_answers_hold_for_a_large_signal(shared, signal_count, method):
         assert abs(answer[name].value - truth) < answer[name].error < max_error * truth
 
 
-def test_the_background_does_not_imitate_a_peak_with_empty_side_bands(shared):
+def test_the_background_does_not_imitate_a_peak_with_empty_sidebands(shared):
     features = mix_shared_samples(shared, "xy_3823_732_378", 18_000, 6000)
     answer = compute_answer(*run_quick_hunt(features)[:3])
     for name, truth in zip((*MASS_NAMES, "signal_events"), (3823, 732, 378, 6000), strict=True):
@@ -115,7 +115,7 @@ def test_the_real_black_box_1_gives_its_masses_and_yield(shared):
     assert abs(answer["signal_events"].value - 834) < 2 * answer["signal_events"].error
 
 
-def test_a_mask_in_the_side_band_or_on_the_peak_keeps_the_yield(features, nominal):
+def test_a_mask_in_the_sideband_or_on_the_peak_keeps_the_yield(features, nominal):
     for mask in (Interval(3200, 3400), Interval(3850, 3900)):
         peak = make_decay(features, masks=[mask]).fit_peak(FitOptions())
         assert abs(peak.events.value - nominal.fitted.value) < 1.5 * peak.events.error

@@ -10,11 +10,11 @@ from hepad.report.formatting import format_p_value
 from hepad.search.hunt import run_hunt
 from hepad.search.settings import HuntSettings
 from hepad.stats.significance import PValue
-from hepad.unblinding.answers import compute_findings
+from hepad.unblinding.answers import compute_blind_measurements
 from hepad.unblinding.checksums import AnalysisChecksums
 from hepad.unblinding.exports import write_histograms
 from hepad.unblinding.openings import log_opening, read_openings
-from hepad.unblinding.record import Blind
+from hepad.unblinding.record import BlindResult
 
 CHECKSUMS = AnalysisChecksums("data", "config", "code")
 
@@ -27,7 +27,9 @@ def blind():
         HuntSettings.validate_config({"methods": ["inclusive"], "search": {"range": (3000, 7000)}}),
     )
     hunt = run_hunt(dataset, analysis, settings)
-    return Blind(hunt, compute_findings(hunt, dataset, analysis, settings.search), (), CHECKSUMS, None)
+    return BlindResult(
+        hunt, compute_blind_measurements(hunt, dataset, analysis, settings.search), (), CHECKSUMS, None
+    )
 
 
 def test_nearly_empty_bins_give_limits(blind):

@@ -10,10 +10,10 @@ from toy import MASS, make_toy_features, make_toy_table
 
 from hepad.core.files import load_record
 from hepad.report.document import write_pdf
-from hepad.report.unblinding import describe_summary, describe_unblinding
+from hepad.report.unblinding import build_summary_report, build_unblinding_report
 from hepad.stats.estimates import format_estimate
 from hepad.unblinding.openings import read_openings
-from hepad.unblinding.record import Blind
+from hepad.unblinding.record import BlindResult
 from hepad.unblinding.robustness import Rerun
 from hepad.unblinding.truth import compare_with_truth
 
@@ -47,7 +47,7 @@ def spectrum():
 
 def test_the_first_page_has_the_answers_the_truth_and_the_limitations(jets, render_blocks):
     blind, truth = jets
-    pages = render_blocks(describe_unblinding(blind, [], truth, []))
+    pages = render_blocks(build_unblinding_report(blind, [], truth, []))
     answer, pull = blind.findings.measurement.answer, truth.comparisons["mass"].pull
     assert f"Resonance mass [GeV] {format_estimate(answer['mass'])} 3,800 {pull:+.1f}" in pages[0]
     assert f"Signal events {format_estimate(answer['signal_events'])} 1,000" in pages[0]
@@ -61,7 +61,7 @@ def test_the_first_page_has_the_answers_the_truth_and_the_limitations(jets, rend
 
 def test_a_table_without_jets_has_no_jets_and_no_unit(spectrum, render_blocks):
     rerun = Rerun("the first half of the events", "inclusive", reason="too few events")
-    pages = render_blocks(describe_unblinding(spectrum, [rerun], None, []))
+    pages = render_blocks(build_unblinding_report(spectrum, [rerun], None, []))
     assert "Resonance mass 3.1" in pages[0] or "Resonance mass 3.09" in pages[0]
     assert "blind part alone" in pages[0]
     text = " ".join(pages)
@@ -70,10 +70,10 @@ def test_a_table_without_jets_has_no_jets_and_no_unit(spectrum, render_blocks):
 
 
 def test_a_released_record_lists_its_events_and_explains_its_checksums(render_blocks):
-    blind = load_record(Blind, RELEASED / "records" / "blind.json")
+    blind = load_record(BlindResult, RELEASED / "records" / "blind.json")
     openings = read_openings(RELEASED / "hunt" / "openings.jsonl")
     later = replace(blind, seal=replace(blind.seal, data="a", config="b", code="c", scheme=2))
-    pages = render_blocks(describe_unblinding(later, [], None, openings))
+    pages = render_blocks(build_unblinding_report(later, [], None, openings))
     assert "NOT BLIND: the code changed" in pages[0]
     text = " ".join(pages)
     assert "cannot be compared" in text
@@ -82,7 +82,7 @@ def test_a_released_record_lists_its_events_and_explains_its_checksums(render_bl
 
 
 def test_the_summary_has_each_answer_in_its_precision(jets, spectrum, render_blocks):
-    (page,) = render_blocks(describe_summary([(jets[0], True), (spectrum, False)]))
+    (page,) = render_blocks(build_summary_report([(jets[0], True), (spectrum, False)]))
     assert page.count("NOT BLIND") == 1
     for blind in (jets[0], spectrum):
         assert all(

@@ -10,9 +10,9 @@ from toy import HEAVY, LIGHT, MASS, make_toy_dataset, make_toy_features, make_to
 
 from hepad.analysis.dataset import Dataset
 from hepad.config import read_yaml
-from hepad.report.calibration import describe_calibration
+from hepad.report.calibration import build_calibration_report
 from hepad.report.document import write_pdf
-from hepad.report.performance import describe_performance
+from hepad.report.performance import build_performance_report
 from hepad.search.execution import train_method
 from hepad.search.frozen import save_frozen
 from hepad.search.methods import get_method
@@ -81,7 +81,7 @@ def test_the_performance_study_tries_each_decorrelation(tmp_path):
     )
     assert (study.background, study.injected) == (1500, 3)
     assert len({variant.curves["signal"].auc for variant in study.variants.values()}) == 5
-    write_pdf(describe_performance([study]), tmp_path / "study.pdf")
+    write_pdf(build_performance_report([study]), tmp_path / "study.pdf")
     assert "mass reweighting" in " ".join(read_pages(tmp_path / "study.pdf"))
 
 
@@ -142,13 +142,13 @@ def test_the_calibration_report_counts_the_verdicts_on_null_and_flawed_spectra(t
     trial = run_null_hunt(
         dataset, analysis, 0, 1, SETTINGS.model_copy(update={"methods": ("inclusive",)}), ()
     )
-    nulls = simulate_null_spectra("side_bands", 4, None, SETTINGS, 0)
+    nulls = simulate_null_spectra("sidebands", 4, None, SETTINGS, 0)
     flaw_trials = [
         FlawTrial("gap", 30, 1000, "dijet function", "none", 0.0, True),
         FlawTrial("gap", 10, 1000, "dijet function", "invalid", 0.0, None),
         FlawTrial("step", 30, 1000, "dijet function", "evidence", 3.1, False),
     ]
-    write_pdf(describe_calibration([trial], [nulls], flaw_trials), tmp_path / "calibration.pdf")
+    write_pdf(build_calibration_report([trial], [nulls], flaw_trials), tmp_path / "calibration.pdf")
     text = " ".join(read_pages(tmp_path / "calibration.pdf"))
     assert "4 spectra a model" in text
     assert "gap 2 1 1 0 0 1 1 step 1 0 0 1 0 1 0 all 3 1 1 1 0 2 1" in text

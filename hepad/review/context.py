@@ -21,7 +21,7 @@ from hepad.search.settings import HuntSettings
 
 
 @dataclass(frozen=True)
-class HuntedEvents:
+class HuntContext:
     """The record of a hunt, and what it was made from."""
 
     hunt: Hunt
