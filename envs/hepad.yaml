@@ -9,6 +9,8 @@ dependencies:
       - charset-normalizer==3.5.3
       - click==8.5.1
       - filelock==4.7.0
+      - fsspec==2027.1.0
+      - fsspec-xrootd==0.5.5
       - h5py==3.16.0
       - hdf5plugin==7.1.0
       - huggingface-hub==2.10.0
@@ -16,6 +18,7 @@ dependencies:
       - matplotlib==3.11.2
       - mplhep==1.4.0
       - nflows==0.14
+      - noto-cjk-sans-jp-regular==0.0.1
       - numba==0.68.1
       - numpy==2.5.5
       - pandas==3.1.2
@@ -33,6 +36,7 @@ dependencies:
       - scikit-learn==1.10.0
       - scipy==1.18.1
       - snakemake==9.27.2
+      - tenacity==9.3.0
       - threadpoolctl==3.8.0
       - torch==2.16.0
       - tqdm==4.70.2
@@ -40,4 +44,5 @@ dependencies:
       - typst==0.15.2
       - uproot==5.7.10
       - urllib3==2.8.1
+      - xrootd==6.2.3
       - pythia8mc==8.319.0

@@ -15,7 +15,14 @@ import typst
 from matplotlib.figure import Figure
 
 from hepad.core.files import write_atomically
-from hepad.report.figures import FONT_DIRECTORIES, FONTS, RED, TEXT_WIDTH, use_report_style
+from hepad.report.figures import (
+    FONT_DIRECTORIES,
+    FONTS,
+    RED,
+    TEXT_WIDTH,
+    escape_control_characters,
+    use_report_style,
+)
 
 _TEMPLATE = Path(__file__).with_suffix(".typ")
 _NUMBER = re.compile(
@@ -80,11 +87,23 @@ def write_pdf(blocks: Iterable[Block], path: Path, label: str = "") -> None:
         "warning_colour": RED,
     }
     # A file name that is not valid UTF-8 holds surrogates, which JSON cannot carry.
-    data = json.dumps(report, ensure_ascii=False).encode(errors="replace").decode()
+    data = json.dumps(_escape_strings(report), ensure_ascii=False).encode(errors="replace").decode()
     fonts = typst.Fonts(include_system_fonts=False, font_paths=list(FONT_DIRECTORIES))
     compiler = typst.Compiler(_TEMPLATE, font_paths=fonts, sys_inputs={"report": data})
     with write_atomically(path) as temporary_path:
         compiler.compile(output=temporary_path, format="pdf", pdf_tags=False)
+
+
+def _escape_strings(value: Any) -> Any:
+    """Return `value` with `escape_control_characters` applied to each string in it, at any depth."""
+    match value:
+        case str():
+            return escape_control_characters(value)
+        case list():
+            return list(map(_escape_strings, value))
+        case dict():
+            return {key: _escape_strings(entry) for key, entry in value.items()}
+    return value
 
 
 def _serialise_block(block: Block) -> dict[str, Any]:

@@ -22,7 +22,7 @@
 #show heading.where(level: 3): set text(10pt)
 #show figure.caption: caption => align(left, text(8.5pt, muted, caption))
 
-#show regex("[≤≥]"): set text(font: report.fonts.last(), size: 0.9em)
+#show regex("[≤≥]"): set text(font: report.fonts.at(1), size: 0.9em)
 
 #show regex("\bp [=≤] \S+|--[a-z][a-z-]{1,20}\b"): box
 

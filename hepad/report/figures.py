@@ -1,5 +1,6 @@
 """The style of the reports' figures, and grids of panels that span the width of a page."""
 
+import re
 from contextlib import AbstractContextManager
 from importlib.resources import files
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any
 import matplotlib
 import matplotlib.style
 import mplhep
+import noto_cjk_sans_jp_regular
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.gridspec import GridSpec
 
 # Petroff's sequence (arXiv:2107.02270), which is legible with colour-vision deficiency.
@@ -21,9 +24,16 @@ MARKERS = "os^Dv<>P"
 LINE_STYLES = ("-", "--", "-.", ":")
 
 TEXT_WIDTH = 7.0  # inches, as are all lengths here
-# The fonts come with mplhep and matplotlib, so a report looks the same on every machine.
-FONTS = ("TeX Gyre Heros", "DejaVu Sans")
-FONT_DIRECTORIES = (Path(str(files("mplhep_data"))), Path(matplotlib.get_data_path(), "fonts", "ttf"))
+# The fonts come with Python packages, so a report looks the same on every machine.
+FONTS = ("TeX Gyre Heros", "DejaVu Sans", "Noto Sans CJK JP")  # the last also has Chinese and Korean
+_CJK_FONT_PATH = Path(str(noto_cjk_sans_jp_regular.FONT_PATH))
+FONT_DIRECTORIES = (
+    Path(str(files("mplhep_data"))),
+    Path(matplotlib.get_data_path(), "fonts", "ttf"),
+    _CJK_FONT_PATH.parent,
+)
+fontManager.addfont(_CJK_FONT_PATH)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ufffe\uffff]")  # all but the newline
 
 _MARGINS = {"left": 0.58, "right": 0.12, "bottom": 0.42, "top": 0.22}  # around each panel
 _STYLE: list[Any] = [
@@ -104,7 +114,12 @@ def add_lower_panel(axes: Axes, fraction: float) -> Axes:
 
 def escape_math(text: str) -> str:
     """Return `text` such that matplotlib shows it literally, rather than reading `$...$` as TeX."""
-    return text.replace("$", r"\$")
+    return escape_control_characters(text).replace("$", r"\$")
+
+
+def escape_control_characters(text: str) -> str:
+    """Return `text` with each character that has no glyph, or that SVG forbids, as its Python escape."""
+    return _CONTROL_CHARACTER.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def shorten_label(text: str, max_length: int = 34) -> str:

@@ -1,5 +1,6 @@
 """The layout of a document: pagination, the footer, and users' text."""
 
+import pytest
 from commands import read_pages
 
 from hepad.report.document import Heading, PageBreak, Paragraph, Plot, Table, write_pdf
@@ -36,3 +37,18 @@ def test_a_word_wider_than_the_page_is_wrapped(tmp_path):
     assert "directory/" * 40 not in page
     assert "directory/" * 40 in page.replace(" ", "")
     assert "caf?.h5" in page
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+@pytest.mark.parametrize(("label", "expected"), [("a\x01b\x1b", r"a\x01b\x1b"), ("质量の분포", "质量の분포")])
+def test_control_characters_and_cjk_stay_text_in_every_block(tmp_path, label, expected):
+    def build_blocks():
+        figure, (axes,) = create_figure()
+        axes.set_xlabel(escape_math(label))
+        axes.plot([], label=escape_math(label))
+        axes.legend()
+        yield from (Heading(label), Paragraph(label), Table([label], [[label]]), Plot(figure, label))
+
+    write_pdf(build_blocks(), tmp_path / "label.pdf", label)
+    (page,) = read_pages(tmp_path / "label.pdf")
+    assert page.count(expected) == 8
