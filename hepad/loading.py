@@ -146,10 +146,13 @@ def define_analysis(
     columns: Collection[str], identifiers: Sequence[str], config: HuntConfig, settings: DatasetSettings
 ) -> Analysis:
     """Return what `config` and `settings` say to search in a feature table with `columns`."""
-    candidates = [name for name in columns if name not in ("event", settings.mass, *identifiers)]
+    mass_names = [mass.name for mass in settings.masses]
+    candidates = [name for name in columns if name not in ("event", *mass_names, *identifiers)]
     features = _expand_globs(settings.features, columns, candidates)
     if unknown := [name for name in settings.scores if name not in columns]:
         raise InputError(f"no column {unknown[0]}; a score is one column, not a glob")
+    if unknown := [name for name in mass_names if name not in columns]:
+        raise InputError(f"no column {unknown[0]}; a mass is one column or expression, not a glob")
     if settings.mass is None:
         if "mjj" not in columns:
             raise InputError("the table has no dijet mass; name the column to search with --mass")
@@ -161,11 +164,11 @@ def define_analysis(
         identity = [*identifiers, *features[:_MAX_IDENTITY_FEATURES]] if identifiers or features[1:] else []
         region = Region(
             GENERIC_REGION,
-            (Variable(settings.mass),),
+            tuple(Variable(name, quantity=name if mass_names[1:] else "") for name in mass_names),
             user_features=tuple(features),
             direction_columns=pair_direction_columns(candidates, columns),
         )
-        analysis = Analysis((region,), identity_columns=(*identity, settings.mass) if identity else ())
+        analysis = Analysis((region,), identity_columns=(*identity, *mass_names[:1]) if identity else ())
     if (count := max(len(region.user_features) for region in analysis.regions)) > MAX_FEATURES:
         raise InputError(f"{count} features, above the limit of {MAX_FEATURES} besides hepad's own")
     masks = tuple(Interval(*mask) for mask in settings.masks)

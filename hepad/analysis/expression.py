@@ -1,4 +1,4 @@
-"""Event selections such as `Q1 != Q2 and abs(eta1) < 2.1`, parsed as data and never run as code."""
+"""Selections such as `Q1 != Q2 and abs(eta1) < 2.1`, and arithmetic, parsed as data and never run as code."""
 
 import ast
 import re
@@ -24,7 +24,18 @@ _COMPARISONS = {
     ast.NotEq: np.not_equal,
 }
 _ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide}
-_FUNCTIONS = {"abs": np.abs, "sqrt": np.sqrt, "log": np.log}
+_ARITHMETIC |= {ast.Pow: np.power}
+_CIRCULAR_FUNCTIONS = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_FUNCTIONS: dict[str, np.ufunc] = {
+    **{name: getattr(np, name) for name in ("abs", "sqrt", "exp", "log", "pow", "hypot", "atan2", "arctan2")},
+    **{
+        prefix + name: getattr(np, prefix + name)
+        for prefix in ("", "a", "arc")
+        for name in _CIRCULAR_FUNCTIONS
+    },
+    "min": np.minimum,
+    "max": np.maximum,
+}
 # As in ROOT and pandas, these bind less tightly than a comparison.
 _KEYWORDS = {"&&": "and", "&": "and", "||": "or", "|": "or", "!": "not", "~": "not"}
 _KEYWORDS |= {word: word for word in ("and", "or", "not")}
@@ -39,7 +50,7 @@ _Evaluator = Callable[[ColumnGetter], Array]
 
 @dataclass(frozen=True)
 class Expression:
-    """A condition on the `columns` of a table."""
+    """A condition on the `columns` of a table, or a number that is computed from them."""
 
     text: str
     columns: tuple[str, ...]
@@ -48,6 +59,10 @@ class Expression:
 
     def compute_mask(self, get_column: ColumnGetter) -> Array:
         """Return whether each row meets the condition, given a function that reads a named column."""
+        return self.compute_values(get_column)
+
+    def compute_values(self, get_column: ColumnGetter) -> Array:
+        """Return the value in each row, which is NaN where the arithmetic is undefined."""
         with np.errstate(all="ignore"):
             return self._evaluate(get_column)
 
@@ -58,6 +73,24 @@ def parse_expression(text: str) -> Expression:
     A column name that is no identifier goes in backticks. A column of text is compared with a quoted string.
     Raises `InputError` for anything else.
     """
+    try:
+        return _parse(text, _compile_condition)
+    except ValueError as error:
+        raise InputError(
+            f"malformed selection {text[:80]!r}: {error}; write comparisons such as 'Q1 != Q2 and pt1 > 20'"
+        ) from None
+
+
+def parse_arithmetic(text: str) -> Expression:
+    """Parse arithmetic on columns and numbers. Raises `InputError` for anything else."""
+    try:
+        return _parse(text, _compile_term)
+    except ValueError as error:
+        raise InputError(f"malformed expression {text[:80]!r}: {error}") from None
+
+
+def _parse(text: str, compile_root: Callable[[ast.expr, list[str]], _Evaluator]) -> Expression:
+    """Return `text` as compiled by `compile_root`, or raise `ValueError` with the cause."""
     columns: list[str] = []
 
     def replace_token(match: re.Match[str]) -> str:
@@ -75,14 +108,11 @@ def parse_expression(text: str) -> Expression:
             raise ValueError(f"it is longer than {MAX_LENGTH} characters")
         tree = ast.parse(" ".join(_TOKEN.sub(replace_token, text).split()), mode="eval")
         text_columns = _replace_strings(tree, columns)
-        evaluate = _compile_condition(tree.body, columns)
+        evaluate = compile_root(tree.body, columns)
         if not columns:
             raise ValueError("it names no column")
-    except (SyntaxError, ValueError, OverflowError, RecursionError) as error:
-        cause = error if isinstance(error, ValueError) else "invalid syntax"
-        raise InputError(
-            f"malformed selection {text[:80]!r}: {cause}; write comparisons such as 'Q1 != Q2 and pt1 > 20'"
-        ) from None
+    except SyntaxError, OverflowError, RecursionError:
+        raise ValueError("invalid syntax") from None
     return Expression(text, tuple(dict.fromkeys(columns)), text_columns, evaluate)
 
 
@@ -139,7 +169,12 @@ def _compile_term(node: ast.expr, columns: list[str]) -> _Evaluator:
         case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _ARITHMETIC:
             first, second = _compile_term(left, columns), _compile_term(right, columns)
             return lambda get: _ARITHMETIC[type(operator)](first(get), second(get))
-        case ast.Call(func=ast.Name(id=function), args=[argument], keywords=[]) if function in _FUNCTIONS:
-            inner = _compile_term(argument, columns)
-            return lambda get: _FUNCTIONS[function](inner(get))
-    raise ValueError(f"only columns, numbers, + - * / and {', '.join(_FUNCTIONS)} can be compared")
+        case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+            if name not in _FUNCTIONS:
+                raise ValueError(f"unknown function {name}; the functions are {', '.join(_FUNCTIONS)}")
+            function = _FUNCTIONS[name]
+            if len(arguments) != function.nin:
+                raise ValueError(f"{name} has {len(arguments)} arguments, but takes {function.nin}")
+            operands = [_compile_term(argument, columns) for argument in arguments]
+            return lambda get: function(*(operand(get) for operand in operands))
+    raise ValueError("a value consists of columns, numbers, + - * / ** and functions such as sqrt")

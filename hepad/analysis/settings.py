@@ -1,11 +1,13 @@
 """The settings that say what to search in a table."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, field_validator, model_validator
 
 from hepad.analysis.expression import parse_expression
+from hepad.analysis.masses import MassDefinition, parse_masses
 from hepad.core.settings import Settings
 from hepad.data.settings import ColumnRequest
 
@@ -47,8 +49,8 @@ Intervals = Annotated[
 class TableSettings(Settings):
     """The search variable, features and selection. Jet tables and raw events need none of these."""
 
-    mass: ColumnName | None = None
-    """The column to search, in any unit. By default, the dijet and trijet masses."""
+    mass: ColumnName | tuple[ColumnName, ...] | None = None
+    """A column or `NAME=EXPRESSION` to search, in any unit; or a list. By default, the jets' masses."""
     features: ColumnNames = Field((), validation_alias=AliasChoices("features", "feature"))
     """Columns, or globs, that the methods may select on, besides the jets' features. Also spelt `feature`."""
     select: Annotated[str, AfterValidator(_validate_expression)] | None = None
@@ -60,22 +62,38 @@ class TableSettings(Settings):
     masks: Intervals = Field((), validation_alias=AliasChoices("masks", "mask"))
     """Mass intervals, each [low, high], to keep out of every fit, test and plot. Also spelt `mask`."""
 
+    @field_validator("mass")
+    @classmethod
+    def _validate_masses(cls, mass: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        """Return the valid `mass` without repeats, and as a string if there is only one."""
+        texts = tuple(dict.fromkeys(_wrap_single_name(mass or ())))
+        parse_masses(texts)
+        return texts if len(texts) > 1 else next(iter(texts), None)
+
     @model_validator(mode="after")
     def _require_distinct_mass(self) -> Self:
-        if self.mass in self.scores:
-            raise ValueError(f"the column {self.mass} is the search variable, and cannot also be a score")
+        if names := [mass.name for mass in self.masses if mass.name in self.scores]:
+            raise ValueError(f"the column {names[0]} is the search variable, and cannot also be a score")
         return self
+
+    @property
+    def masses(self) -> list[MassDefinition]:
+        """The parsed entries of `mass`."""
+        return parse_masses(_wrap_single_name(self.mass or ()))
 
     @property
     def column_request(self) -> ColumnRequest:
         """The columns that these settings need from the input."""
-        named = [*self.features, *self.scores]
+        mass_names = [mass.name for mass in self.masses]
+        named = list(dict.fromkeys([*mass_names[1:], *self.features, *self.scores]))
+        formulas = tuple(mass.formula for mass in self.masses if mass.formula)
+        request = ColumnRequest(next(iter(mass_names), None), tuple(named), formulas=formulas)
         if not self.select:
-            return ColumnRequest(self.mass, tuple(dict.fromkeys(named)))
+            return request
         selection = parse_expression(self.select)
-        return ColumnRequest(
-            self.mass,
-            tuple(dict.fromkeys([*named, *selection.columns])),
-            selection_columns=tuple(name for name in selection.columns if name not in named),
+        return replace(
+            request,
+            columns=tuple(dict.fromkeys([*named, *selection.columns])),
+            selection_columns=tuple(name for name in selection.columns if name not in request.patterns),
             text_columns=selection.text_columns,
         )

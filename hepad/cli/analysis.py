@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from hepad.cli import options
-from hepad.report.text import format_verdict
+from hepad.report.text import format_coverage, format_excesses
 
 files_argument = click.argument("files", nargs=-1, required=True, type=options.PATH)
 _config = click.option(
@@ -20,7 +20,12 @@ _radius = click.option("--radius", type=float, help="The anti-kT radius (1.0).")
 _embedding = click.option(
     "--embedding/--no-embedding", default=None, help="Whether to compute each jet's embedding (yes)."
 )
-_mass = click.option("--mass", metavar="COLUMN", help="Search this column of any table, not the jets' mass.")
+_mass = click.option(
+    "--mass",
+    multiple=True,
+    metavar="[NAME=]EXPRESSION",
+    help="Search this column of any table, or arithmetic on columns, not the jets' mass; may repeat.",
+)
 _features = click.option(
     "--feature",
     "features",
@@ -125,9 +130,9 @@ def hunt_files(output: Path, config: Path | None, cores: int, **values: Any) -> 
         click.echo(
             "note: left out {interval[0]:g} to {interval[1]:g}: {reason}".format_map(exclusion), err=True
         )
-    click.echo(format_verdict(summary))
-    for excess in summary["excesses"][1:]:
-        click.echo(f"also {format_verdict(excess)}")
+    for line in format_coverage(summary):
+        click.echo(line, err=True)
+    click.echo("\n".join(format_excesses(summary)))
 
 
 @click.command("unblind")

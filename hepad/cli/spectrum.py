@@ -7,7 +7,7 @@ import click
 
 from hepad.cli import options
 from hepad.core.errors import InputError
-from hepad.report.text import format_verdict
+from hepad.report.text import format_excesses
 
 
 @click.command()
@@ -55,8 +55,6 @@ def bumphunt(spectrum: str, output: Path, **values: Any) -> None:
         raise InputError(f"{spectrum}: {error}") from None
     result = search.summary()
     save_json(result, output)
-    click.echo(format_verdict(result))
-    for excess in result["excesses"][1:]:
-        click.echo(f"also {format_verdict(excess)}")
+    click.echo("\n".join(format_excesses(result)))
     for exclusion in search.exclusions:
         click.echo(f"left out: {exclusion}")

@@ -37,7 +37,7 @@ def resolve_request(store: ColumnStore, request: ColumnRequest, roles: ColumnRol
     stored_names = {name: name for name in store.kinds} | roles.identifiers
     columns: dict[str, str] = {}
     unmatched = []
-    for pattern in request.patterns:
+    for pattern in request.list_required(store.kinds):
         if name := find_column(store.path, pattern, stored_names):
             _require_usable(store, pattern, stored_names[name], roles)
             _require_kind(store, pattern, stored_names[name], request, roles, numeric)

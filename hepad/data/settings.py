@@ -1,11 +1,13 @@
 """How to read a file of events. The defaults recognise every standard format."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from hepad.core.settings import Settings
+from hepad.core.types import Array
 
 Format = Literal["hdf5", "numpy", "parquet", "csv", "root", "hepmc"]
 WEIGHT_COLUMN = "hepad_weight"  # in the feature table of a signal or reference sample
@@ -13,24 +15,49 @@ GEV_PER_MEV = 1e-3
 
 
 @dataclass(frozen=True)
+class Formula:
+    """The column `name` of the feature table, which is computed from `columns`."""
+
+    name: str
+    columns: tuple[str, ...]
+    compute_values: Callable[[Callable[[str], Array]], Array]  # given a function that reads a named column
+    may_be_column: bool = False  # an input's column `name`, such as `m/z`, takes precedence
+
+    def applies_to(self, stored_names: Collection[str]) -> bool:
+        """Return whether the column is computed for an input that has the columns `stored_names`."""
+        return not (self.may_be_column and self.name.lower() in map(str.lower, stored_names))
+
+
+@dataclass(frozen=True)
 class ColumnRequest:
     """The columns that a hunt needs besides the standard jet features."""
 
     mass: str | None = None
-    """The search variable. An input that has it and all of `columns` is read as a generic table."""
+    """The first search variable. An input that has it and all of `columns` is read as a generic table."""
     columns: tuple[str, ...] = ()
-    """Names or fnmatch patterns of the features, scores and selection columns."""
+    """Names or fnmatch patterns of the other masses, features, scores and selection columns."""
     weights: bool = False
     """Read the event weights of a simulated sample, rather than reject those that vary."""
     selection_columns: tuple[str, ...] = ()
     """Those of `columns` that only the selection names."""
     text_columns: tuple[str, ...] = ()
     """Those of `columns` that the selection compares with strings. They are read as `encode_texts` codes."""
+    formulas: tuple[Formula, ...] = ()
+    """The definitions of those of `mass` and `columns` that are computed."""
 
     @property
     def patterns(self) -> list[str]:
-        """`mass` and `columns`, each once."""
-        return list(dict.fromkeys([*filter(None, [self.mass]), *self.columns]))
+        """`mass`, `columns` and the operands of `formulas`, each once."""
+        operands = [name for formula in self.formulas for name in formula.columns]
+        return list(dict.fromkeys([*filter(None, [self.mass]), *self.columns, *operands]))
+
+    def list_required(self, stored_names: Collection[str]) -> list[str]:
+        """Return the `patterns` that are not computed for an input that has the columns `stored_names`."""
+        operands = {
+            formula.name: formula.columns for formula in self.formulas if formula.applies_to(stored_names)
+        }
+        named = [*filter(None, [self.mass]), *self.columns]
+        return list(dict.fromkeys(operand for name in named for operand in operands.get(name, [name])))
 
 
 class Branches(Settings):

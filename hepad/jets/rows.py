@@ -57,13 +57,16 @@ def compute_rows(
     columns |= {} if chunk.weights is None else {WEIGHT_COLUMN: chunk.weights}
     if not settings.embedding:  # a feature table may have one
         columns = {name: values for name, values in columns.items() if name not in NETWORK_COLUMNS}
-    for pattern in request.patterns:
+    for pattern in request.list_required(chunk.requested):
         if pattern in columns or (is_glob(pattern) and match_glob(pattern, [*features, *chunk.requested])):
             continue
         if (name := find_column(summary.path, pattern, features)) is None:
             available = dict.fromkeys([*summary.layout.request.available, *features])
             raise make_missing_column_error(summary.path, pattern, available)
         columns[pattern] = features[name]
+    for formula in request.formulas:
+        if formula.applies_to(chunk.requested):
+            columns[formula.name] = formula.compute_values(columns.__getitem__)
     return columns if is_triggered.all() else {name: values[is_triggered] for name, values in columns.items()}
 
 

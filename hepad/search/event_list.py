@@ -13,6 +13,7 @@ from hepad.analysis.definitions import Analysis
 from hepad.core.files import FORMAT_VERSION, write_atomically
 from hepad.core.types import Array
 from hepad.search.hunt import Hunt
+from hepad.search.restriction import restrict_to_leading
 from hepad.search.results import SelectionResult
 
 
@@ -32,12 +33,14 @@ def describe_events(channel: Channel, analysis: Analysis) -> pd.DataFrame:
 
 
 def list_events(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> pd.DataFrame:
-    """Return a row for each event of `dataset` that is in a channel, in the input's order.
+    """Return a row for each event of `dataset` in a channel of the leading quantity, in the input's order.
 
     A method's score is the fraction of the channel's events that it ranks at or below this one; 0 if it
     does not rank the event. `selected` is true within the leading selection and window.
     """
-    finding, tables = hunt.finding, []
+    hunt, dataset, analysis = restrict_to_leading(hunt, dataset, analysis)
+    finding = hunt.finding
+    tables = []
     for channel in split_channels(dataset, analysis):
         table = describe_events(channel, analysis)
         for result in hunt.completed_results:

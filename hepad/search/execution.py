@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 
+import numpy as np
+
 from hepad.analysis.channel import (
     Channel,
     RegionEvents,
@@ -70,7 +72,9 @@ def run_method(
     """Run `method` in every channel that can support it. Given its `scores`, it trains nothing."""
     if method.trains_once and scores is None:
         scores = train_method(method, dataset, analysis, settings)[0]
-    results, left_out = [], {}
+    results = []
+    left_out = {}
+    rankings = {}
     for region in analysis.regions:
         region_scores = scores[region.name] if scores else None
         if isinstance(region_scores, str):
@@ -79,19 +83,23 @@ def run_method(
         members = select_region(dataset, region)
         preselection = get_preselection(members, region_scores.columns if region_scores else ())
         members = restrict_channel(members, preselection)
+        if region_scores and len(region.variables) > 1:
+            rankings[region.name] = members.rows[np.argsort(-region_scores.ranks)]
         for channel in split_region(members):
             channel_scores = region_scores.restrict(members, channel) if region_scores else None
             job = ChannelJob(method, channel, settings, threads, channel_scores, preselection)
             try:
-                results.append(_search_channel(job))
+                result = _search_channel(job)
             except Unsupported as reason:
                 left_out[channel.name] = str(reason)
+            else:
+                results.append(replace(result, ranking=None) if region.name in rankings else result)
     left_out |= dict(analysis.unavailable_channels)
     for name, cause in left_out.items():
         logger.info("%s is left out of the %s channel: %s", method.name, name, cause)
     weights = tuple(analysis.find_channel(result.channel)[0].trials_weight for result in results)
     overlapping = _find_overlapping_quantities(results, dataset, analysis)
-    return MethodResult(method.name, tuple(results), left_out, weights, overlapping)
+    return MethodResult(method.name, tuple(results), left_out, weights, overlapping, rankings)
 
 
 def _train_region(

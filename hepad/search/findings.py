@@ -1,6 +1,6 @@
 """The combined findings of a hunt in their stored form. They are computed once, and never on loading."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hepad.search.results import MethodResult
@@ -17,13 +17,17 @@ class FindingReference:
     test_index: int  # in `ChannelResult.iterate_results`
     global_p: PValue
     combined: bool
+    appearances: tuple[FindingReference, ...] = ()
 
     def resolve_finding(self, results: Sequence[MethodResult]) -> Finding:
         """Return the finding, with its test from `results`."""
         result = next(result for result in results if result.method == self.method)
         channel = result.channels[self.channel_index]
         test = list(channel.iterate_results())[self.test_index]
-        return Finding(self.method, channel.channel, channel.variable, test, self.global_p, self.combined)
+        appearances = tuple(entry.resolve_finding(results) for entry in self.appearances)
+        return Finding(
+            self.method, channel.channel, channel.variable, test, self.global_p, self.combined, appearances
+        )
 
 
 @dataclass(frozen=True)
@@ -35,20 +39,32 @@ class CombinedFindings:
     excesses: tuple[FindingReference, ...]
 
 
-def combine_results(results: Sequence[MethodResult]) -> CombinedFindings:
-    """Return the findings of a hunt with `results`, of which at least one has a channel."""
+def combine_results(
+    results: Sequence[MethodResult], explains: Callable[[Finding, Finding], bool] | None = None
+) -> CombinedFindings:
+    """Return the findings of a hunt with `results`, of which at least one has a channel.
+
+    See `list_excesses` for `explains`.
+    """
+    leading = combine_methods(results)
+    excesses = list_excesses(results, explains)
+    leading = next((excess for excess in excesses if excess.test is leading.test), leading)
     by_method = [combine_channels(result) for result in results if result.channels]
     return CombinedFindings(
-        leading=_make_reference(combine_methods(results), results),
-        by_method=tuple(_make_reference(finding, results) for finding in by_method),
-        excesses=tuple(_make_reference(finding, results) for finding in list_excesses(results)),
+        leading=make_reference(leading, results),
+        by_method=tuple(make_reference(finding, results) for finding in by_method),
+        excesses=tuple(make_reference(finding, results) for finding in excesses),
     )
 
 
-def _make_reference(finding: Finding, results: Sequence[MethodResult]) -> FindingReference:
+def make_reference(finding: Finding, results: Sequence[MethodResult]) -> FindingReference:
+    """Return the stored form of `finding`, whose test is one of `results`."""
+    appearances = tuple(make_reference(entry, results) for entry in finding.appearances)
     result = next(result for result in results if result.method == finding.method)
     return next(
-        FindingReference(finding.method, channel_index, test_index, finding.global_p, finding.combined)
+        FindingReference(
+            finding.method, channel_index, test_index, finding.global_p, finding.combined, appearances
+        )
         for channel_index, channel in enumerate(result.channels)
         for test_index, test in enumerate(channel.iterate_results())
         if test is finding.test

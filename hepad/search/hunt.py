@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from typing import Any
 
@@ -12,13 +12,15 @@ from hepad import __version__
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.core.errors import InputError
+from hepad.search.appearances import EventMatcher
+from hepad.search.coverage import list_untested_spectra
 from hepad.search.execution import run_method, train_method
 from hepad.search.findings import CombinedFindings, combine_results
 from hepad.search.frozen import FrozenModels
 from hepad.search.methods import Method, resolve_methods
 from hepad.search.results import MethodResult
 from hepad.search.settings import HuntSettings
-from hepad.search.verdict import Finding
+from hepad.search.verdict import Finding, count_quantities
 
 logger = logging.getLogger(__name__)
 
@@ -98,6 +100,9 @@ class Hunt:
             "excesses": [finding.summary() for finding in self.excesses],
             "methods": {method: finding.summary() for method, finding in self.method_findings.items()},
             "left_out": {result.method: result.left_out for result in self.results if result.left_out},
+            "spectrum_count": len({entry.channel for result in self.results for entry in result.channels}),
+            "variable_count": count_quantities(self.results),
+            "untested": [asdict(spectrum) for spectrum in list_untested_spectra(self.results)],
             "features": self.features,
             "excluded_features": self.excluded_features,
             "ignored_columns": list(self.ignored_columns),
@@ -156,7 +161,7 @@ def run_hunt(
         settings=description or settings.model_dump(mode="json"),
         versions={"hepad": __version__} | {package: version(package) for package in _PACKAGES},
         results=results,
-        findings=combine_results(results),
+        findings=combine_results(results, EventMatcher(dataset, analysis).explains),
         notes=dataset.notes,
         ignored_columns=provenance.ignored_columns,
         mapping=provenance.mapping,

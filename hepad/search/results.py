@@ -131,3 +131,5 @@ class MethodResult:
     channel_weights: tuple[float, ...] = (2.0, 1.0)  # trials weights; the default is format version 1's
     # Those whose channels share events, so that their p-values may not be combined.
     overlapping_quantities: tuple[str, ...] = ()
+    # A scorer's ranking of each region with several variables, in place of one for each of its channels.
+    region_rankings: dict[str, Array] = field(default_factory=dict)

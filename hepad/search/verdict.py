@@ -1,7 +1,7 @@
 """How the tests of a hunt combine into one verdict, corrected for the look-elsewhere effect."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -13,6 +13,7 @@ from hepad.stats.bumphunter import summarise_bump
 from hepad.stats.significance import PValue, Verdict, apply_sidak_correction, compute_log_gamma_tail
 
 _COMBINED_WEIGHT = 0.5  # the trials weight of the channels' combination
+_APPEARANCE_KEYS = ("variable", "channel", "method", "selection", "mass", "window", "global_z")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Finding:
     test: SelectionResult
     global_p: PValue
     combined: bool = False  # with an overlapping excess in the other channels
+    appearances: tuple[Finding, ...] = ()  # of the same excess, in other channels
 
     @property
     def verdict(self) -> Verdict:
@@ -51,6 +53,10 @@ class Finding:
             **summarise_bump(self.test.hunt, self.global_p),
             "checks": [check.summarise_check() for check in self.test.checks],
             "exclusions": [{"interval": list(e.interval), "reason": e.reason} for e in self.test.exclusions],
+            "appearances": [
+                {key: summary[key] for key in _APPEARANCE_KEYS}
+                for summary in map(Finding.summary, self.appearances)
+            ],
         }
 
 
@@ -74,10 +80,20 @@ def correct_for_trials(p_value: PValue, trials_factor: float) -> PValue:
     return apply_sidak_correction([p_value, NO_EXCESS], [1, trials_factor - 1])[1]
 
 
+def count_quantities(results: Iterable[MethodResult]) -> int:
+    """Return the number of different quantities that `results` tested."""
+    return len({channel.variable.quantity for result in results for channel in result.channels})
+
+
 def combine_channels(result: MethodResult) -> Finding:
-    """Return a method's leading test: `invalid` if the most significant fails and no other has evidence."""
+    """Return a method's leading test: `invalid` if the most significant fails and no other has evidence.
+
+    Among several quantities, a spectrum that fails its checks counts as a trial and invalidates no other.
+    """
     candidates = _list_method_candidates(result)
     leading = _select_leading(candidates)
+    if count_quantities([result]) > 1 and not leading.test.failures:
+        return leading
     most_significant = _find_most_significant(candidate.finding for candidate in candidates)
     return most_significant if most_significant.test.failures and not leading.is_claim else leading
 
@@ -91,25 +107,51 @@ def combine_methods(results: Sequence[MethodResult]) -> Finding:
     valid_methods = {finding.method for finding in findings if not finding.test.failures}
     candidates = [entry for entry in _list_candidates(results) if entry.finding.method in valid_methods]
     leading = _select_leading(candidates) if candidates else findings[0]
+    if count_quantities(results) > 1 and candidates:
+        return leading
     most_significant = _find_most_significant(findings)
     is_unexplained = most_significant.test.failures and most_significant.test.hunt.global_p.verdict != "none"
     return most_significant if is_unexplained and not leading.is_claim else leading
 
 
-def list_excesses(results: Sequence[MethodResult]) -> list[Finding]:
+def list_excesses(
+    results: Sequence[MethodResult], explains: Callable[[Finding, Finding], bool] | None = None
+) -> list[Finding]:
     """Return every separate valid excess from 3 sigma global, the most significant first.
 
-    Where several methods, cuts or channels see one excess, it is listed once.
+    Where several methods, cuts or channels see one excess, it is listed once, with the other channels as its
+    appearances. `explains` says whether its first argument causes the second, which is in another quantity.
     """
-    corrected = [(entry.apply_trials_factor(), entry.trial) for entry in _list_candidates(results)]
-    listed: list[tuple[Finding, SelectionResult]] = []
-    for finding, trial in sorted(corrected, key=lambda pair: pair[0].global_p.log_p):
-        others = (
-            other for other, other_trial in listed if other_trial is not trial or other.test is finding.test
-        )
-        if finding.is_claim and not any(_is_same_excess(finding, other) for other in others):
-            listed.append((finding, trial))
-    return [finding for finding, _ in listed]
+
+    def is_same_excess(first: _Candidate, second: _Candidate) -> bool:
+        if first.trial is second.trial:
+            return first.finding.test is second.finding.test
+        return _have_same_window(first.finding, second.finding)
+
+    def belongs_to(group: list[_Candidate], claim: _Candidate) -> bool:
+        quantity = claim.finding.variable.quantity
+        if same_quantity := [entry for entry in group if entry.finding.variable.quantity == quantity]:
+            return is_same_excess(same_quantity[0], claim)
+        return explains is not None and explains(group[0].finding, claim.finding)
+
+    corrected = [replace(entry, finding=entry.apply_trials_factor()) for entry in _list_candidates(results)]
+    claims = [entry for entry in corrected if entry.finding.is_claim]
+    groups: list[list[_Candidate]] = []
+    for claim in sorted(claims, key=lambda entry: entry.finding.global_p.log_p):
+        if group := next((group for group in groups if belongs_to(group, claim)), None):
+            group.append(claim)
+        else:
+            groups.append([claim])
+    return [_attach_appearances([entry.finding for entry in group]) for group in groups]
+
+
+def _attach_appearances(findings: Sequence[Finding]) -> Finding:
+    """Return the first of the sorted `findings`, with the first in each other channel as its appearances."""
+    by_channel: dict[str, Finding] = {}
+    for finding in findings:
+        by_channel.setdefault(finding.channel, finding)
+    leading, *others = by_channel.values()
+    return replace(leading, appearances=tuple(others))
 
 
 def _list_candidates(results: Sequence[MethodResult]) -> list[_Candidate]:
@@ -182,9 +224,7 @@ def _find_most_significant(findings: Iterable[Finding]) -> Finding:
     return min(findings, key=lambda finding: finding.test.hunt.global_p.log_p)
 
 
-def _is_same_excess(first: Finding, second: Finding) -> bool:
-    """Return whether two windows in one quantity overlap, or are apart by under half the narrower's width."""
-    if first.variable.quantity != second.variable.quantity:
-        return False
+def _have_same_window(first: Finding, second: Finding) -> bool:
+    """Return whether the windows overlap, or are apart by less than half the width of the narrower."""
     a, b = first.test.hunt.bump.window, second.test.hunt.bump.window
     return max(a.low, b.low) - min(a.high, b.high) < min(a.high - a.low, b.high - b.low) / 2

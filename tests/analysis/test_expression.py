@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hepad.analysis.expression import parse_expression
+from hepad.analysis.expression import parse_arithmetic, parse_expression
 from hepad.core.errors import InputError
 
 TABLE = pd.DataFrame(np.random.default_rng(0).integers(-3, 4, (200, 3)), columns=["a", "b", "c"])
@@ -44,6 +44,15 @@ def test_the_spellings_of_root_and_pandas_agree(text):
     np.testing.assert_array_equal(compute_mask(text), (TABLE["a"] > 0) & (TABLE["b"] != 1))
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["sqrt(2 * a**2 * (cosh(b - c) - cos(a)))", "-a ** 2 + arctan2(b, c) * tanh(a)", "exp(sin(a)) / 2"],
+)
+def test_arithmetic_gives_the_same_values_as_pandas(text):
+    values = parse_arithmetic(text).compute_values(lambda name: TABLE[name].to_numpy())
+    np.testing.assert_allclose(values, TABLE.eval(text, engine="python"))
+
+
 def test_dotted_and_quoted_names_are_columns():
     assert parse_expression("Muon.pt > `lead pt` + Muon.pt").columns == ("Muon.pt", "lead pt")
 
@@ -58,7 +67,8 @@ def test_dotted_and_quoted_names_are_columns():
         "1 < 2",
         "a in b",
         "a > 'x'",
-        "a ** 9 > 1",
+        "a % 9 > 1",
+        "sqrt(a, b) > 1",
         "a[0] > 1",
         "open('f') > a",
         "a > 1; b",
