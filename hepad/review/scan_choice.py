@@ -19,7 +19,6 @@ from hepad.search.density import estimate_untruncated_spectrum
 from hepad.search.ranking import draw_tie_breakers, get_scan_model, rank_events
 from hepad.search.selections import ScanSelection
 from hepad.stats.likelihood import estimate_counting_limit
-from hepad.stats.limits import MIN_ASYMPTOTIC_BACKGROUND
 from hepad.stats.rankings import SIZES
 
 _SIZES = np.rint(np.geomspace(SIZES[1], SIZES[-1], 22)).astype(int)
@@ -27,9 +26,10 @@ _WINDOW_QUANTILES = [0.15, 0.9]  # of the signal's mass, whose lower tail is the
 _MIN_COVERED_EVENTS = 5
 _SHORTLIST_LENGTH = 60  # hypotheses of each family
 _SHORTLIST_SAMPLE_SIZE = 20_000
-# With less background than this, a selection must be twice as sensitive to be chosen. Its limit would come
-# from counting, and the choice would follow the fluctuations of a few events.
-_MIN_BACKGROUND, _LOW_BACKGROUND_FACTOR = 2 * MIN_ASYMPTOTIC_BACKGROUND, 0.5
+# With less background than this, a selection must be twice as sensitive to be chosen. Otherwise the choice
+# would follow the fluctuations of a few events.
+_MIN_BACKGROUND = 10.0
+_LOW_BACKGROUND_FACTOR = 0.5
 _MAX_WINDOW_FRACTION = 0.95
 
 

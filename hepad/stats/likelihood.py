@@ -1,18 +1,23 @@
 """The binned likelihood of a signal over a fitted background, which a pyhf workspace then states."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import linalg
 
 from hepad.core.types import Array
-from hepad.stats.glm import orthonormalise_basis
+from hepad.stats.poisson_fit import Minimum, PoissonModel, Variations
 from hepad.stats.spectrum import LOG_ZERO, Spectrum
 
 MIN_LIMIT = 3.0  # events: -ln(0.05), the exact CLs limit when none is observed
 _MIN_EXPECTED = 1e-9
-_FREE_PRECISION = 1e-6  # keeps a free parameter finite where no event constrains it
+# The constraint on the RMS shift of ln(expected), which keeps a free parameter finite where no event does.
+_FREE_SHIFT_WIDTH = 300.0
+_MIN_SINGULAR_VALUE = 1e-9  # of the normalised free parameters; a smaller one is redundant
+_MIN_RATE_FACTOR = 0.01
+_START_ITERATIONS = 10
 _MAX_POISSON_EFFICIENCY = (
     0.2  # up to which a binomial count is treated as Poisson, which errs to the safe side
 )
@@ -66,6 +71,42 @@ class SignalModel:
         shapes = {name: (down * factor, up * factor) for name, (down, up) in self.shapes.items()}
         return replace(self, counts=self.counts * factor, shapes=shapes)
 
+    def split_variations(self) -> dict[str, Variation]:
+        """Return the effect of each nuisance parameter, split into the rate and the shape."""
+        variations = {
+            name: Variation((1 / (1 + error), 1 + error), None) for name, error in self.rates.items()
+        }
+        for name, (down, up) in self.shapes.items():
+            low, high = (max(varied.sum() / self.counts.sum(), _MIN_RATE_FACTOR) for varied in (down, up))
+            variations[name] = Variation((low, high), (down / low, up / high))
+        return variations
+
+
+class Variation(NamedTuple):
+    """The effect of one nuisance parameter on a signal, at -1 and 1 standard deviations."""
+
+    factors: tuple[float, float]  # on the total
+    shapes: tuple[Array, Array] | None  # the counts, normalised to the nominal total
+
+
+class SpectrumModel(NamedTuple):
+    """One of the independent spectra of a joint likelihood, such as that of one era.
+
+    The spectra share the signal's strength, and those of its nuisance parameters that have the same name.
+    """
+
+    background: BinnedLikelihood
+    signal: SignalModel
+
+    def select_signal(self) -> SignalModel:
+        """Return the signal in the included bins alone; without uncertainties if it has no event there."""
+        included = self.background.included
+        counts = self.signal.counts[included]
+        if not counts.any():
+            return SignalModel(counts)
+        shapes = {name: (down[included], up[included]) for name, (down, up) in self.signal.shapes.items()}
+        return SignalModel(counts, shapes, self.signal.rates)
+
 
 class Fit(NamedTuple):
     """The maximum of the likelihood, with the signal's uncertainties left out."""
@@ -76,76 +117,79 @@ class Fit(NamedTuple):
     deviance: float
 
 
-def fit_model(model: BinnedLikelihood, signal: Array | None = None, is_fitted: Array | None = None) -> Fit:
-    """Fit `model`, plus a multiple of the counts `signal` if given, to the bins where `is_fitted` holds."""
-    weights = model.included * (1.0 if is_fitted is None else is_fitted)
-    directions, precision = _list_directions(model)
-    observed, template = model.observed * weights, np.zeros(len(weights))
-    unit = 1.0 if signal is None else estimate_limit(model, signal)
-    if signal is not None:
-        template = unit * signal * weights
-
-    def compute_deviance(parameters: Array) -> tuple[float, Array]:
-        shifts = parameters[1:]
-        background = weights * model.expected * np.exp((shifts @ directions).clip(-50, 50))
-        mean = background + parameters[0] * template + 1e-300
-        slope = 2 * (1 - observed / mean)
-        gradient = np.r_[slope @ template, directions @ (slope * background) + 2 * precision * shifts]
-        return 2 * special.kl_div(observed, mean).sum() + precision @ shifts**2, gradient
-
-    bounds = [(0, None), *[(None, None)] * len(directions)]
-    start = np.zeros(len(bounds))
-    best = optimize.minimize(compute_deviance, start, jac=True, bounds=bounds, options={"ftol": 1e-12})
-    shifts, free_count = best.x[1:], len(model.free)
-    background, centre = (
-        model.expected * np.exp((shifts[:count] @ directions[:count]).clip(-50, 50))
-        for count in (len(shifts), free_count)
+def join_spectra(spectra: Sequence[SpectrumModel]) -> PoissonModel:
+    """Return the model of the included bins of all `spectra`. Its strength is the number of signal events."""
+    backgrounds = [spectrum.background for spectrum in spectra]
+    signals = [spectrum.select_signal() for spectrum in spectra]
+    directions, precisions = zip(*map(_list_directions, backgrounds), strict=True)
+    names = list(dict.fromkeys(name for signal in signals for name in (*signal.rates, *signal.shapes)))
+    changes = np.concatenate([_tabulate_changes(signal, names) for signal in signals], axis=-1)
+    rate, shape = (Variations((up - down) / 2, (up + down) / 2) for down, up in changes)
+    precision = np.concatenate([*precisions, np.ones(len(names))])
+    return PoissonModel(
+        observed=np.concatenate([model.observed[model.included] for model in backgrounds], dtype=float),
+        background=np.concatenate([model.expected[model.included] for model in backgrounds], dtype=float),
+        directions=linalg.block_diag(*directions),
+        signal=np.concatenate([signal.counts for signal in signals], dtype=float),
+        rate=rate,
+        shape=shape,
+        precisions=precision,
+        centres=np.zeros(len(precision)),
     )
-    return Fit(float(best.x[0] * unit), background, centre, float(best.fun))
 
 
-def estimate_error(model: BinnedLikelihood, signal: Array, events: float = 0.0) -> float:
-    """Return the error of the fitted multiple of `signal`, if the data held `events` times that."""
-    directions, precision = _list_directions(model)
-    scale = model.included / np.sqrt(model.expected + events * signal + 1e-300)
-    design = np.hstack([directions * model.expected * scale, np.diag(np.sqrt(precision))]).T
-    target = np.r_[signal * scale, np.zeros(len(precision))]
-    residual = target - design @ np.linalg.lstsq(design, target)[0]
-    return float(1 / np.linalg.norm(residual))
+def fit_strength(model: PoissonModel) -> tuple[Minimum, Minimum]:
+    """Return the fit of `model` without a signal, and that with a free strength that is not negative."""
+    null = model.fit_parameters(model.centres, 0.0)
+    if not model.signal.any():
+        return null, null
+    # An excess is first assigned to the signal, by expectation-maximisation steps. A flexible background that
+    # has absorbed it may be a local minimum.
+    strength = estimate_joint_limit(model)
+    for _ in range(_START_ITERATIONS):
+        fractions = strength * model.signal / (model.background + strength * model.signal)
+        strength = max(model.observed @ fractions, 1) / model.signal.sum()
+    best = model.fit_parameters(model.centres, strength, is_strength_free=True)
+    return null, min(null, best, key=lambda minimum: minimum.deviance)
+
+
+def fit_model(model: BinnedLikelihood, signal: Array | None = None) -> Fit:
+    """Fit `model`, plus a multiple of the counts `signal` if given. Raises `Unsupported` if that fails."""
+    joint = _add_signal(model, np.zeros(len(model.expected)) if signal is None else signal)
+    best = fit_strength(joint)[1]
+    background, centre = np.zeros((2, len(model.expected)))
+    background[model.included] = joint.compute_background(best.parameters)
+    is_free = np.arange(len(best.parameters)) < len(best.parameters) - len(model.constrained)
+    centre[model.included] = joint.compute_background(best.parameters * is_free)
+    return Fit(best.strength, background, centre, best.deviance)
+
+
+def estimate_error(model: PoissonModel, strength: float = 0.0) -> float:
+    """Return the error of the fitted strength, if the data held `strength`. The signal has no uncertainty."""
+    scale = 1 / np.sqrt(model.background + strength * model.signal)
+    constraints = np.diag(np.sqrt(model.precisions[: len(model.directions)]))
+    design = np.hstack([model.directions * model.background * scale, constraints]).T
+    target = np.r_[model.signal * scale, np.zeros(len(constraints))]
+    # The last diagonal entry is the norm of the part of `target` that is orthogonal to `design`.
+    return float(1 / abs(np.linalg.qr(np.c_[design, target], "r")[-1, -1]))
 
 
 def estimate_limit(model: BinnedLikelihood, signal: Array) -> float:
     """Return roughly the median limit on the multiple of `signal`, without reading the observed counts."""
-    events = lowest = MIN_LIMIT / signal[model.included].sum()
-    for _ in range(4):
-        events = max(1.96 * estimate_error(model, signal, 2 * events / 3), lowest)
-    return float(events)
+    return estimate_joint_limit(_add_signal(model, signal))
+
+
+def estimate_joint_limit(model: PoissonModel) -> float:
+    """Return roughly the median limit on the strength of `model`, without reading the observed counts."""
+    strength = lowest = MIN_LIMIT / model.signal.sum()
+    for _ in range(3):
+        strength = max(1.96 * estimate_error(model, 2 * strength / 3), lowest)
+    return float(strength)
 
 
 def estimate_counting_limit(variance: Array) -> Array:
     """Return roughly the median limit of a counting experiment whose background has this `variance`."""
     return 1.3 + 1.96 * np.sqrt(variance + 0.75)
-
-
-def find_signal_window(signal: Array, background: Array) -> slice:
-    """Return the consecutive bins in which counting gives the best limit on `signal` over `background`."""
-    low, high = np.triu_indices(len(signal) + 1, 1)
-    signal_sums, background_sums = (np.r_[0, counts.cumsum()] for counts in (signal, background))
-    limits = estimate_counting_limit(background_sums[high] - background_sums[low])
-    best = np.argmax((signal_sums[high] - signal_sums[low]) / limits * (1 - 1e-9 * (high - low)))
-    return slice(int(low[best]), int(high[best]))
-
-
-def predict_window(model: BinnedLikelihood, window: slice) -> tuple[float, float]:
-    """Return the background that the other bins predict in `window`, and the error of its logarithm."""
-    is_sideband = np.ones(len(model.expected), bool)
-    is_sideband[window] = False
-    background = fit_model(model, is_fitted=is_sideband).background
-    directions, precision = _list_directions(model)
-    information = (directions * background * is_sideband) @ directions.T + np.diag(precision)
-    total = float(background[window].sum())
-    gradient = directions[:, window] @ background[window] / total
-    return total, float(np.sqrt(gradient @ np.linalg.solve(information, gradient)))
 
 
 def compute_expected_significance(model: BinnedLikelihood, signal: Array, events: float) -> float:
@@ -154,8 +198,32 @@ def compute_expected_significance(model: BinnedLikelihood, signal: Array, events
     return float(np.sqrt(max(fit_model(asimov).deviance, 0)))
 
 
+def _add_signal(model: BinnedLikelihood, signal: Array) -> PoissonModel:
+    return join_spectra([SpectrumModel(model, SignalModel(signal))])
+
+
 def _list_directions(model: BinnedLikelihood) -> tuple[Array, Array]:
-    """Return the shifts of all parameters, the free ones orthonormal, and their constraints' precision."""
-    free = orthonormalise_basis(np.ascontiguousarray(model.free, float), model.expected)[0]
-    precision = np.r_[np.full(len(free), _FREE_PRECISION), np.ones(len(model.constrained))]
-    return np.vstack([free, model.constrained]), precision
+    """Return each parameter's shifts in the included bins, and the precision of its constraint.
+
+    The free parameters are made orthonormal under the expected counts, and orthogonal without weights.
+    Redundant ones are dropped.
+    """
+    free, constrained = model.free[:, model.included], model.constrained[:, model.included]
+    weights = np.sqrt(model.expected[model.included])
+    free = free / (np.linalg.norm(free * weights, axis=1, keepdims=True) + 1e-300)
+    vectors, values, _ = np.linalg.svd(free * weights, full_matrices=False)
+    is_independent = values > _MIN_SINGULAR_VALUE
+    free = (vectors[:, is_independent] / values[is_independent]).T @ free
+    free = np.linalg.svd(free, full_matrices=False).U.T @ free
+    precisions = np.r_[np.mean(free**2, axis=1) / _FREE_SHIFT_WIDTH**2, np.ones(len(constrained))]
+    return np.vstack([free, constrained]), precisions
+
+
+def _tabulate_changes(signal: SignalModel, names: list[str]) -> Array:
+    """Return the changes of `signal`, indexed by (ln(rate) or shape, down or up, entry of `names`, bin)."""
+    changes = np.zeros((2, 2, len(names), len(signal.counts)))
+    for name, variation in signal.split_variations().items():
+        changes[0, :, names.index(name)] = np.log(variation.factors)[:, None]
+        if variation.shapes:
+            changes[1, :, names.index(name)] = np.array(variation.shapes) - signal.counts
+    return changes

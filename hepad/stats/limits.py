@@ -1,40 +1,34 @@
-"""95% CLs limits: from pyhf's likelihood and asymptotic formulae (arXiv:1007.1727), or by counting."""
+"""95% CLs limits from the profile likelihood ratio q~ (arXiv:1007.1727), at high and at low counts."""
 
-import logging
-from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Literal
 
 import numpy as np
-import pyhf
-from pyhf.exceptions import FailedMinimization
-from scipy import interpolate, optimize, special
+from scipy import optimize, special
 
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array
+from hepad.stats.counting import CountingExperiment
 from hepad.stats.likelihood import (
     MIN_LIMIT,
     BinnedLikelihood,
     SignalModel,
-    find_signal_window,
-    fit_model,
-    predict_window,
+    SpectrumModel,
+    estimate_joint_limit,
+    fit_strength,
+    join_spectra,
 )
+from hepad.stats.poisson_fit import Minimum, PoissonModel
 from hepad.stats.spectrum import Spectrum
-from hepad.stats.workspace import Workspace, build_workspace, convert_bins_to_channels
-
-logger = logging.getLogger(__name__)
 
 LEVEL = 0.05
-MIN_ASYMPTOTIC_BACKGROUND = 5.0  # events under the peak; with fewer, the limit comes from counting
-_BANDS = np.arange(-2, 3)  # standard deviations
-_STRENGTH_STEP = 1.6  # the ratio between the strengths at which the Asimov data are fitted
-_MAX_LOG_ERROR = 1.0  # of a background that the side bands hardly constrain
-_QUADRATURE_ORDER = 21
-_DERIVATIVE_STEP = 1e-7
-_MAX_ITERATIONS = 1000
+MIN_ASYMPTOTIC_BACKGROUND = 10.0  # events of the equivalent counting experiment
+_BANDS = range(-2, 3)  # standard deviations
+_MAX_ABSORBED_Z = 3.0  # the part of an excess that the background of the Asimov data may absorb
+_BRACKET_RATIO = 1.3
+_MAX_BRACKET_STEPS = 60
 
 
 @dataclass(frozen=True)
@@ -52,6 +46,7 @@ class UpperLimit:
 
     observed: float | None  # None if it was not asked for
     expected: Array  # at -2, -1, 0, 1 and 2 standard deviations
+    # The regime: "counting" where the counts are so low that the asymptotic formulae give another limit.
     calculator: Literal["asymptotic", "counting"]
 
 
@@ -64,163 +59,124 @@ def compute_upper_limit(spectrum: Spectrum, mass: float, resolution: float) -> L
 
 
 def compute_limit(background: BinnedLikelihood, signal: SignalModel, *, blind: bool = False) -> UpperLimit:
-    """Return the limit on the events of `signal`; with `blind`, only the expected one.
+    """Return the limit on the events of `signal` in one spectrum; with `blind`, only the expected one."""
+    return LimitCalculator([SpectrumModel(background, signal)], blind=blind).compute_limit()
 
-    No limit corresponds to fewer than `MIN_LIMIT` events in the spectrum.
+
+class LimitCalculator:
+    """The CLs test of a signal that several independent spectra share.
+
+    With `blind`, no result depends on an excess with the signal's shape. Every method raises `Unsupported` if
+    a fit does not converge.
     """
-    signal = signal.scale_counts(background.included)
-    if not signal.counts.sum() > 0:
-        raise Unsupported("no signal is expected in the fitted bins")
-    fitted = fit_model(background, signal.counts).background
-    window, lowest = find_signal_window(signal.counts, fitted), MIN_LIMIT / signal.counts.sum()
-    if blind:  # an excess must not raise the background that the expected limit assumes
-        background = replace(background, observed=fitted)
-    limit = None
-    if fitted[window].sum() >= MIN_ASYMPTOTIC_BACKGROUND:
-        try:
-            limit = _compute_asymptotic_limit(build_workspace(background, signal, "limit"), blind)
-        except FailedMinimization as error:
-            logger.warning("a fit failed, so the limit comes from counting: %s", error.result.message)
-    limit = limit or _compute_counting_limit(background, signal, window, blind)
-    observed = None if limit.observed is None else float(max(limit.observed, lowest))
-    return UpperLimit(observed, np.maximum(limit.expected, lowest), limit.calculator)
+
+    def __init__(self, spectra: Sequence[SpectrumModel], *, blind: bool = False) -> None:
+        self._model = join_spectra(spectra)
+        if not self._model.signal.sum() > 0:
+            raise Unsupported("no signal is expected in the fitted bins")
+        self._blind = blind
+        self._min_limit = float(MIN_LIMIT / self._model.signal.sum())
+        self._null, best = fit_strength(self._model)
+        self._data = _Profile(self._model, best)
+
+    def compute_limit(self) -> UpperLimit:
+        """Return the observed and the expected limits."""
+        expected = np.array([self.compute_expected_limit(band) for band in _BANDS])
+        is_asymptotic = self._match_experiment(expected[2]).background >= MIN_ASYMPTOTIC_BACKGROUND
+        observed = None
+        if not self._blind:
+            observed = self._invert_cls(self.compute_log_cls, self._data.best.strength + expected[2])
+        return UpperLimit(observed, expected, "asymptotic" if is_asymptotic else "counting")
+
+    def compute_expected_limit(self, band: int = 0) -> float:
+        """Return the limit for a fluctuation of the background by `band` standard deviations."""
+
+        def compute_log_cls(events: float) -> float:
+            experiment = self._match_experiment(events, self._asimov.model.observed)
+            return experiment.compute_log_cls(experiment.compute_quantile(special.ndtr(band)))
+
+        return self._invert_cls(compute_log_cls, self._estimated_limit * _BRACKET_RATIO**band)
+
+    def compute_log_cls(self, events: float) -> float:
+        """Return the observed ln(CLs) of a signal of `events`."""
+        if events <= self._data.best.strength:
+            return 0.0
+        experiment = self._match_experiment(events)
+        log_cls = experiment.compute_log_cls(experiment.solve_count(self._data.compute_statistic(events)))
+        return max(log_cls, -events * self._model.signal.sum())
+
+    @cached_property
+    def _estimated_limit(self) -> float:
+        return estimate_joint_limit(replace(self._model, background=self._asimov.model.observed))
+
+    @cached_property
+    def _asimov(self) -> _Profile:
+        """The profile of background-only Asimov data."""
+        parameters = self._fit_asimov_background().parameters.copy()
+        parameters[len(self._model.directions) :] = 0
+        model = replace(self._model, observed=self._model.compute_background(parameters), centres=parameters)
+        return _Profile(model, Minimum(parameters, 0.0, 0.0))
+
+    def _fit_asimov_background(self) -> Minimum:
+        """Return the fit with the least signal that the data allow, which is none without a clear excess."""
+        best = self._data.best
+        if self._blind:
+            return best
+        if self._null.deviance - best.deviance <= _MAX_ABSORBED_Z**2:
+            return self._null
+
+        def compute_margin(events: float) -> float:
+            minimum = self._data.fit_events(events) if events else self._null
+            return minimum.deviance - best.deviance - _MAX_ABSORBED_Z**2
+
+        events = optimize.brentq(compute_margin, 0, best.strength, xtol=1e-3 * best.strength)
+        return self._data.fit_events(events) if events else self._null
+
+    def _match_experiment(self, events: float, counts: Array | None = None) -> CountingExperiment:
+        """Return the counting experiment equivalent to the test of `events`, for the data `counts`."""
+        model, tested = self._asimov.model, self._asimov.fit_events(events)
+        return CountingExperiment.from_hypotheses(
+            background=model.observed,
+            alternative=model.compute_background(tested.parameters)
+            + model.compute_signal(tested.parameters, events),
+            constraint_variance=float(model.precisions @ (tested.parameters - model.centres) ** 2),
+            asimov_statistic=tested.deviance,
+            counts=self._model.observed if counts is None else counts,
+        )
+
+    def _invert_cls(self, compute_log_cls: Callable[[float], float], guess: float) -> float:
+        """Return the events at which CLs falls to `LEVEL`. The bracket grows from `guess` to hold them."""
+        compute_margin = cache(lambda events: compute_log_cls(events) - np.log(LEVEL))
+        low = high = max(guess, self._min_limit)
+        for _ in range(_MAX_BRACKET_STEPS):
+            if compute_margin(high) > 0:
+                low = high
+                high *= _BRACKET_RATIO
+            elif compute_margin(low) > 0:
+                return float(optimize.brentq(compute_margin, low, high, rtol=1e-4))
+            elif low == self._min_limit:
+                return low
+            else:
+                high = low
+                low = max(low / _BRACKET_RATIO, self._min_limit)
+        raise Unsupported("no signal strength can be excluded: the uncertainties of the signal are too large")
 
 
 class _Profile:
-    """The statistic q~(strength) of one set of data.
+    """The likelihood of one set of data, profiled at each number of signal events."""
 
-    `model` takes a batch of one more point than it has parameters, so that one call gives a gradient.
-    """
+    def __init__(self, model: PoissonModel, best: Minimum) -> None:
+        self.model = model
+        self.best = best
+        self._fits = {best.strength: best}
 
-    def __init__(self, model: pyhf.Model, data: Array, start: Array, is_minimum: bool = False) -> None:
-        self._model, self._data = model, data
-        self._steps = _DERIVATIVE_STEP * np.eye(len(start) + 1, len(start), -1)
-        self._fits: dict[float, tuple[Array, float]] = {}
-        self.best, self._minimum = start, self._compute_cost(start)[0]
-        if not is_minimum:
-            self.best, self._minimum = self._fit(None, start)
+    def fit_events(self, events: float) -> Minimum:
+        """Return the fit with a signal of `events`."""
+        if events not in self._fits:
+            start = self._fits[min(self._fits, key=lambda other: abs(other - events))].parameters
+            self._fits[events] = self.model.fit_parameters(start, events)
+        return self._fits[events]
 
-    @property
-    def best_strength(self) -> float:
-        return float(self.best[self._model.config.poi_index])
-
-    def fit_strength(self, strength: float) -> tuple[Array, float]:
-        """Return the parameters and twice the negative log-likelihood at a fixed `strength`."""
-        if strength not in self._fits:
-            nearest = min(self._fits, key=lambda other: abs(other - strength), default=None)
-            self._fits[strength] = self._fit(
-                strength, self.best if nearest is None else self._fits[nearest][0]
-            )
-        return self._fits[strength]
-
-    def compute_statistic(self, strength: float) -> float:
-        return max(self.fit_strength(strength)[1] - self._minimum, 0) if strength > self.best_strength else 0
-
-    def _compute_cost(self, parameters: Array) -> tuple[float, Array]:
-        """Return twice the negative log-likelihood at `parameters`, and its gradient."""
-        with np.errstate(invalid="ignore", over="ignore"):  # in the steps that the minimiser rejects
-            costs = -2 * self._model.logpdf(parameters + self._steps, self._data)
-            return float(costs[0]), (costs[1:] - costs[0]) / _DERIVATIVE_STEP
-
-    def _fit(self, strength: float | None, start: Array) -> tuple[Array, float]:
-        config = self._model.config
-        bounds = np.array(config.suggested_bounds(), float)
-        if strength is not None:
-            bounds[config.poi_index] = strength
-        for initial in (start, config.suggested_init()):
-            result = optimize.minimize(
-                self._compute_cost,
-                np.clip(initial, *bounds.T),
-                method="SLSQP",
-                jac=True,
-                bounds=bounds,
-                tol=1e-5,
-                options={"maxiter": _MAX_ITERATIONS},
-            )
-            if result.success:
-                return result.x, float(result.fun)
-        raise FailedMinimization(result)
-
-
-def _compute_asymptotic_limit(workspace: Workspace, blind: bool) -> UpperLimit:
-    """Equivalent to inverting `pyhf.infer.hypotest`, which would repeat three of its five fits each time."""
-    space = pyhf.Workspace(convert_bins_to_channels(workspace.content), validate=False)
-    model = space.model(validate=False, batch_size=len({name for name, _ in space.modifiers}) + 1)
-    data = _Profile(model, np.array(space.data(model), float), np.array(model.config.suggested_init()))
-    null = data.fit_strength(0.0)[0]
-    asimov = _Profile(model, model.expected_data(np.tile(null, (len(null) + 1, 1)))[0], null, is_minimum=True)
-    max_strength = model.config.suggested_bounds()[model.config.poi_index][1]
-
-    targets, strengths = _BANDS - special.ndtri(LEVEL * special.ndtr(_BANDS)), [1.0]
-    while asimov.compute_statistic(strengths[0]) > targets[0] ** 2:
-        strengths.insert(0, strengths[0] / _STRENGTH_STEP)
-    while asimov.compute_statistic(strengths[-1]) < targets[-1] ** 2:
-        strengths.append(_require_below(strengths[-1] * _STRENGTH_STEP, max_strength))
-    significances = np.sqrt([asimov.compute_statistic(strength) for strength in strengths])
-    is_rising = np.diff(np.maximum.accumulate(np.r_[0, significances])) > 0
-    inverse = interpolate.PchipInterpolator(
-        np.r_[0, significances[is_rising]], np.r_[0, np.array(strengths)[is_rising]]
-    )
-    expected = inverse(targets)
-
-    def compute_log_cls(strength: float) -> float:
-        q, asimov_q = data.compute_statistic(strength), asimov.compute_statistic(strength)
-        z = np.sqrt(q) if q <= asimov_q else (q + asimov_q) / (2 * np.sqrt(asimov_q) + 1e-12)
-        return float(special.log_ndtr(-z) - special.log_ndtr(np.sqrt(asimov_q) - z))
-
-    observed = None
-    if not blind:
-        guess = data.best_strength + expected[2]
-        observed = workspace.unit_events * _invert_cls(compute_log_cls, guess, max_strength)
-    return UpperLimit(observed, workspace.unit_events * expected, "asymptotic")
-
-
-def _compute_counting_limit(
-    background: BinnedLikelihood, signal: SignalModel, window: slice, blind: bool
-) -> UpperLimit:
-    """Poisson CLs in `window`, averaged over the log-normal errors of the signal and the background."""
-    expected, log_error = predict_window(background, window)
-    efficiency = signal.counts[window].sum()
-    errors = [np.log1p(error) for error in signal.rates.values()]
-    errors += [
-        max(abs(varied[window].sum() / efficiency - 1) for varied in variations)
-        for variations in signal.shapes.values()
-    ]
-    nodes, weights = np.polynomial.hermite_e.hermegauss(_QUADRATURE_ORDER)
-    weights = weights / weights.sum()
-    backgrounds = expected * np.exp(min(log_error, _MAX_LOG_ERROR) * nodes)
-    efficiencies = efficiency * np.exp(np.linalg.norm(errors) * nodes)[:, None]
-
-    def compute_probability(count: int, events: float) -> float:
-        return float(weights @ special.pdtr(count, backgrounds + events * efficiencies) @ weights) + 1e-300
-
-    @cache
-    def compute_count_limit(count: int) -> float:
-        null = compute_probability(count, 0)
-        guess = (MIN_LIMIT + max(count - expected, 0)) / efficiency
-        return _invert_cls(lambda events: np.log(compute_probability(count, events) / null), guess, np.inf)
-
-    def find_quantile(level: float) -> int:
-        counts = range(int(2 * backgrounds[-1] + 20))
-        return bisect_left(counts, level, key=lambda count: compute_probability(count, 0))
-
-    count = int((background.observed * background.included)[window].sum())
-    limits = np.array([compute_count_limit(find_quantile(level)) for level in special.ndtr(_BANDS)])
-    return UpperLimit(None if blind else compute_count_limit(count), limits, "counting")
-
-
-def _invert_cls(compute_log_cls: Callable[[float], float], guess: float, highest: float) -> float:
-    """Return the strength at which CLs falls to `LEVEL`. The bracket grows from `guess` until it holds it."""
-    compute_margin = cache(lambda strength: compute_log_cls(strength) - np.log(LEVEL))
-    low = high = guess
-    while compute_margin(low) <= 0:
-        low, high = low / _STRENGTH_STEP, low
-    while compute_margin(high) > 0:
-        low, high = high, _require_below(high * _STRENGTH_STEP, highest)
-    return float(optimize.brentq(compute_margin, low, high, rtol=2e-3))
-
-
-def _require_below(strength: float, max_strength: float) -> float:
-    if strength > max_strength:
-        raise Unsupported("no signal strength can be excluded: the uncertainties of the signal are too large")
-    return strength
+    def compute_statistic(self, events: float) -> float:
+        """Return -2 ln of the profile likelihood ratio at `events`."""
+        return max(self.fit_events(events).deviance - self.best.deviance, 0)

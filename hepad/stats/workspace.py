@@ -1,24 +1,38 @@
-"""A signal over a background model as a pyhf workspace."""
+"""A signal over a background model as a pyhf workspace.
 
+pyhf scales only whole samples exponentially, so each bin is a channel with a signal and a background sample.
+"""
+
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from hepad.core.types import Array
 from hepad.stats.bumphunter import Bump
-from hepad.stats.glm import orthonormalise_basis
 from hepad.stats.hypotheses import Hypotheses
-from hepad.stats.likelihood import BinnedLikelihood, SignalModel, estimate_error, estimate_limit, fit_model
+from hepad.stats.likelihood import (
+    BinnedLikelihood,
+    SignalModel,
+    SpectrumModel,
+    estimate_error,
+    estimate_joint_limit,
+    fit_model,
+    fit_strength,
+    join_spectra,
+)
+from hepad.stats.poisson_fit import PoissonModel
 from hepad.stats.sidebands import fit_around_window
 from hepad.stats.spectrum import Spectrum, select_bins
 
 POI = "signal"
 # HistFactory constrains every shape parameter, so a free one gets a constraint that is many errors wide.
 _MIN_CONSTRAINT_WIDTH = 8.0
-_FREE_CENTRE = 2.0  # of such a parameter: pyhf's interpolation is exactly exponential only beyond 1
-_MAX_SLOPE = 30.0  # reached only in bins that expect next to nothing
+_MAX_PULL = 4.0  # of a background parameter, in standard deviations of its constraint
+_MAX_EXPONENT = 500.0  # of the product of a bin's factors; reached only in bins that expect next to nothing
+_MIN_EFFECT = 1e-3  # in standard deviations of the counts; a weaker background parameter is left out
 _MAX_SHAPE_PULL = 3.0  # the extrapolation of a signal's shape turns negative far beyond 1
 
 
@@ -30,69 +44,51 @@ class Workspace(NamedTuple):
 
 
 def build_workspace(background: BinnedLikelihood, signal: SignalModel, name: str) -> Workspace:
-    """Return the workspace of the included bins. A strength of 1 is near the expected limit.
+    """Return the workspace of the included bins of one spectrum; see `build_joint_workspace`."""
+    return build_joint_workspace({"spectrum": SpectrumModel(background, signal)}, name)
 
-    The measurement's name is `name`, followed by the number of events at that strength.
+
+def build_joint_workspace(spectra: Mapping[str, SpectrumModel], name: str) -> Workspace:
+    """Return the workspace of `spectra`, whose keys begin the names of their channels.
+
+    A strength of 1 is near the expected limit. The measurement's name is `name`, followed by the number of
+    events at that strength.
     """
-    fit = fit_model(background, signal.counts)
-    background, included = replace(background, expected=fit.centre), background.included
-    unit_events = float(f"{max(estimate_limit(background, signal.counts), fit.events / 3):.2g}")
-    signal_sample = _make_signal_sample(signal.scale_counts(unit_events), included)
-
-    error = estimate_error(background, signal.counts, unit_events)
-    fixed_background = replace(background, free=background.free[:0], constrained=background.constrained[:0])
-    inflation = error / estimate_error(fixed_background, signal.counts, unit_events)
-    constraint_width = max(_MIN_CONSTRAINT_WIDTH, inflation * max(6, 2 * fit.events / error))
-    directions = orthonormalise_basis(np.ascontiguousarray(background.free, float), background.expected)[0]
-    free = (constraint_width * directions[:, included]).clip(-_MAX_SLOPE, _MAX_SLOPE)
-    slopes = {f"background_{index}": row for index, row in enumerate(free)}
-    constraint = {"auxdata": [_FREE_CENTRE], "inits": [_FREE_CENTRE], "bounds": [[1, 2 * _FREE_CENTRE - 1]]}
-    parameters: list[dict[str, Any]] = [
-        {"name": key, **constraint} for key, row in slopes.items() if row.any()
+    nominal = [
+        SpectrumModel(background, SignalModel(signal.counts)) for background, signal in spectra.values()
     ]
-    slopes |= {f"background_shape_{index}": row[included] for index, row in enumerate(background.constrained)}
-    rates = background.expected[included] * np.exp(-_FREE_CENTRE * free.sum(axis=0))
+    joint = join_spectra(nominal)
+    best = fit_strength(joint)[1]
+    fitted = replace(joint, background=joint.compute_background(best.parameters))
+    unit_events = float(f"{max(estimate_joint_limit(fitted), best.strength / 3):.2g}")
+    error = estimate_error(fitted, unit_events)
+    inflation = error / estimate_error(replace(fitted, directions=fitted.directions[:0]), unit_events)
+    constraint_width = inflation * max(_MIN_CONSTRAINT_WIDTH, 2 * best.strength / error)
 
-    parameters.append({"name": POI, "bounds": [[0, 100]], "inits": [1]})
-    parameters += [{"name": key, "bounds": [[-_MAX_SHAPE_PULL, _MAX_SHAPE_PULL]]} for key in signal.shapes]
-    content = {
-        "channels": [
-            {"name": "spectrum", "samples": [signal_sample, *_make_background_samples(rates, slopes)]}
-        ],
-        "observations": [{"name": "spectrum", "data": background.observed[included].tolist()}],
-        "measurements": [
-            {
-                "name": f"{name}; a strength of 1 is {unit_events:g} events",
-                "config": {"poi": POI, "parameters": parameters},
-            }
-        ],
-        "version": "1.0.0",
+    channels: list[dict[str, Any]] = []
+    observations: list[dict[str, Any]] = []
+    parameters: list[dict[str, Any]] = [{"name": POI, "bounds": [[0, 100]], "inits": [1]}]
+    offset = 0
+    for (prefix, spectrum), nominal_spectrum in zip(spectra.items(), nominal, strict=True):
+        model = join_spectra([nominal_spectrum])
+        shifts = best.parameters[offset : offset + len(model.directions)]
+        offset += len(shifts)
+        backgrounds, constraints = _make_background(model, shifts, constraint_width, f"{prefix}_background")
+        parameters += constraints
+        signals = _list_signal_samples(spectrum.select_signal().scale_counts(unit_events))
+        indices = np.flatnonzero(spectrum.background.included)
+        for index, count, *samples in zip(indices, model.observed, signals, backgrounds, strict=True):
+            channel = f"{prefix}_bin_{index:04}"
+            channels.append({"name": channel, "samples": samples})
+            observations.append({"name": channel, "data": [float(count)]})
+    shapes = dict.fromkeys(key for spectrum in spectra.values() for key in spectrum.select_signal().shapes)
+    parameters += [{"name": key, "bounds": [[-_MAX_SHAPE_PULL, _MAX_SHAPE_PULL]]} for key in shapes]
+    measurement = {
+        "name": f"{name}; a strength of 1 is {unit_events:g} events",
+        "config": {"poi": POI, "parameters": parameters},
     }
-    return Workspace(content, unit_events)
-
-
-def convert_bins_to_channels(content: dict[str, Any]) -> dict[str, Any]:
-    """Return the `content` of a `Workspace` as the same likelihood with a channel for each bin.
-
-    pyhf evaluates every sample in every bin, so this form's cost is linear in the bins and not quadratic.
-    """
-    signal, *backgrounds = content["channels"][0]["samples"]
-
-    def slice_sample(sample: dict[str, Any], name: str, index: int) -> dict[str, Any]:
-        modifiers = [
-            modifier | {"data": {key: [values[index]] for key, values in modifier["data"].items()}}
-            if modifier["type"] == "histosys"
-            else modifier
-            for modifier in sample["modifiers"]
-        ]
-        return {"name": name, "data": [sample["data"][index]], "modifiers": modifiers}
-
-    channels, observations = [], []
-    for index, background in enumerate(backgrounds):
-        samples = [slice_sample(signal, "signal", index), slice_sample(background, "background", index)]
-        channels.append({"name": f"bin_{index}", "samples": samples})
-        observations.append({"name": f"bin_{index}", "data": [content["observations"][0]["data"][index]]})
-    return content | {"channels": channels, "observations": observations}
+    content = {"channels": channels, "observations": observations, "measurements": [measurement]}
+    return Workspace(content | {"version": "1.0.0"}, unit_events)
 
 
 def build_bump_workspace(spectrum: Spectrum, bump: Bump, name: str) -> Workspace:
@@ -131,33 +127,51 @@ def _recover_order(spectrum: Spectrum, signal: Array, significance: float) -> Bi
     return min(map(BinnedLikelihood.from_spectrum, spectra), key=compute_distance)
 
 
-def _make_signal_sample(signal: SignalModel, included: Array) -> dict[str, Any]:
-    modifiers: list[dict[str, Any]] = [{"name": POI, "type": "normfactor", "data": None}]
-    modifiers += [_make_rate_modifier(name, 1 + error) for name, error in signal.rates.items()]
-    counts = signal.counts[included]
-    for name, variations in signal.shapes.items():
-        totals = [max(varied[included].sum() / counts.sum(), 0.01) for varied in variations]
-        down, up = (
-            (varied[included] / total).tolist() for varied, total in zip(variations, totals, strict=True)
-        )
-        modifiers.append({"name": name, "type": "normsys", "data": {"lo": totals[0], "hi": totals[1]}})
-        modifiers.append({"name": name, "type": "histosys", "data": {"lo_data": down, "hi_data": up}})
-    return {"name": "signal", "data": counts.tolist(), "modifiers": modifiers}
+def _list_signal_samples(signal: SignalModel) -> Iterator[dict[str, Any]]:
+    """Yield the sample of `signal` in each bin."""
+    variations = signal.split_variations()
+    for index, count in enumerate(signal.counts.tolist()):
+        modifiers: list[dict[str, Any]] = [{"name": POI, "type": "normfactor", "data": None}]
+        for name, (factors, shapes) in variations.items():
+            modifiers.append(_make_rate_modifier(name, *factors))
+            if shapes:
+                data = {"lo_data": [float(shapes[0][index])], "hi_data": [float(shapes[1][index])]}
+                modifiers.append({"name": name, "type": "histosys", "data": data})
+        yield {"name": "signal", "data": [count], "modifiers": modifiers}
 
 
-def _make_background_samples(rates: Array, slopes: dict[str, Array]) -> list[dict[str, Any]]:
-    """Only a whole sample can be scaled exponentially, so each bin of the background is a sample."""
-    return [
-        {
-            "name": f"background_bin_{index}",
-            "data": np.where(np.arange(len(rates)) == index, rates, 0).tolist(),
-            "modifiers": [
-                _make_rate_modifier(name, np.exp(row[index])) for name, row in slopes.items() if row[index]
-            ],
-        }
-        for index in range(len(rates))
+def _make_background(
+    model: PoissonModel, shifts: Array, constraint_width: float, prefix: str
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Return the background sample of each bin of `model`, and the settings of their parameters.
+
+    The parameters start at the fitted `shifts`. They are rotated to be uncorrelated, and no constraint is
+    more than `constraint_width` errors wide, so that a minimiser with numerical gradients converges.
+    """
+    background = model.compute_background(shifts)
+    prior = np.diag(model.precisions)
+    information = (model.directions * background) @ model.directions.T
+    prior_fractions, vectors = linalg.eigh(prior, information + prior)
+    is_effective = 1 - prior_fractions > _MIN_EFFECT**2
+    widths = np.maximum(prior_fractions[is_effective], constraint_width**-2) ** -0.5
+    rotation = (vectors[:, is_effective] * widths).T
+    pulls = rotation @ prior @ shifts
+    # pyhf's interpolation is exactly exponential only above 1, so that is each parameter's lower bound.
+    starts = 1 + np.minimum(constraint_width / widths, _MAX_PULL)
+    slopes = rotation @ model.directions
+    slopes /= np.maximum(starts @ np.abs(slopes) / _MAX_EXPONENT, 1)
+    names = [f"{prefix}_{index}" for index in range(len(slopes))]
+    settings = [
+        {"name": name, "auxdata": [start - pull], "inits": [start], "bounds": [[1, 2 * start - 1]]}
+        for name, start, pull in zip(names, starts.tolist(), pulls.tolist(), strict=True)
     ]
+    samples = []
+    for rate, factors in zip(background * np.exp(-starts @ slopes), np.exp(slopes.T), strict=True):
+        pairs = zip(names, factors, strict=True)
+        modifiers = [_make_rate_modifier(name, 1 / factor, factor) for name, factor in pairs]
+        samples.append({"name": "background", "data": [float(rate)], "modifiers": modifiers})
+    return samples, settings
 
 
-def _make_rate_modifier(name: str, factor: float) -> dict[str, Any]:
-    return {"name": name, "type": "normsys", "data": {"hi": float(factor), "lo": float(1 / factor)}}
+def _make_rate_modifier(name: str, low: float, high: float) -> dict[str, Any]:
+    return {"name": name, "type": "normsys", "data": {"lo": float(low), "hi": float(high)}}

@@ -8,6 +8,7 @@ import uproot
 from commands import read_json, read_pages
 from hepdata_validator.full_submission_validator import FullSubmissionValidator
 from hunts import run_hunt
+from pyhf_limits import compute_pyhf_limits
 from toy import MASS, make_toy_features, make_toy_table
 
 import hepad
@@ -64,12 +65,11 @@ def test_the_report_states_the_limits(published):
 def test_each_export_holds_the_selected_spectrum(published, tmp_path):
     directory, entry = published
     space = pyhf.Workspace(read_json(directory / "limits_workspaces" / "peak $1$.json"))
-    strength = entry["observed"] / entry["workspace_events"]
-    cls = pyhf.infer.hypotest(strength, space.data(space.model()), space.model())
-    assert cls == pytest.approx(0.05, rel=0.05)
+    limits = [entry["observed"], *entry["expected_band"]]
+    assert compute_pyhf_limits(space, entry["workspace_events"], limits) == pytest.approx(limits, rel=0.05)
     with uproot.open(directory / "limits.root") as file:
         observed, signal = (file[f"peak__1_/{name}"].values() for name in ("observed", "signal"))
-    assert observed.tolist() == space.observations["spectrum"]
+    assert observed.tolist() == [space.observations[channel][0] for channel in space.channels]
     assert f"best {observed.sum():.0f} events" in entry["selection"]
     assert signal.sum() == pytest.approx(entry["efficiency"] * (1 - entry["absorbed_fraction"]))
     zipfile.ZipFile(directory / "limits_hepdata.zip").extractall(tmp_path)
