@@ -62,26 +62,15 @@ def hunt(files: Events, *, threads: int | None = None, **settings: Any) -> HuntR
 
 def load_result(directory: str | PathLike[str]) -> HuntResult:
     """Return the result of the finished `hepad hunt` in `directory`."""
-    from hepad.core.errors import InputError
-    from hepad.jets.embedding import NETWORK_COLUMNS
-    from hepad.loading import open_dataset, prepare_hunt
     from hepad.result import HuntResult
-    from hepad.review.context import HuntContext
     from hepad.runner.directory import OutputDirectory
-    from hepad.search.methods import resolve_methods
+    from hepad.stored_hunt import StoredEvents
 
     output = OutputDirectory(Path(directory))
     config, settings = output.load_settings()
-    record = output.load_hunt()
-    reference = open_dataset([output.get_feature_table("reference")]) if settings.reference else None
-    events = open_dataset([output.get_feature_table("events")])
-    dataset, analysis = prepare_hunt(events, reference, config, settings, settings.title or "")
-    methods = resolve_methods(config.methods, settings.scores)
-    if any(NETWORK_COLUMNS.intersection(names) - {*events.table.names} for names in record.features.values()):
-        raise InputError(f"{directory}: this hunt used another version of the jet network; run it again")
-    return HuntResult(
-        HuntContext(record, dataset, analysis, config, methods, output.path / "models"), settings
-    )
+    reference = [output.get_feature_table("reference")] if settings.reference else []
+    events = StoredEvents(config, settings, [output.get_feature_table("events")], reference)
+    return HuntResult(events.load_context(output.load_hunt(), output.path / "models"), settings)
 
 
 def write_report(result: Hunt, path: str | PathLike[str]) -> None:

@@ -1,19 +1,32 @@
 """`hepad limits`, `hepad validate` and `hepad confirm` in Python. Files are written only if asked for."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from hepad.api import Events, hunt, load_result, parse_keywords
 from hepad.config import DatasetSettings
+from hepad.core.checksums import compute_sha256
 from hepad.core.errors import InputError
+from hepad.core.files import save_json
+from hepad.core.manifest import OutputManifest
 from hepad.core.parallel import get_core_count
 from hepad.loading import extract_dataset, extract_signals, list_inputs
-from hepad.report.document import write_pdf
+from hepad.outputs import (
+    CONFIRMATION_FILES,
+    VALIDATION_FILES,
+    Destination,
+    list_limit_files,
+    write_confirmation_outputs,
+    write_limit_outputs,
+    write_validation_outputs,
+)
 from hepad.result import HuntResult
-from hepad.runner.publication import Publication
 
 if TYPE_CHECKING:
     from hepad.review.confirmation import Confirmation
@@ -22,8 +35,6 @@ if TYPE_CHECKING:
 
 Directory = str | PathLike[str]
 LIMIT_KEYS = ("luminosity", "uncertainties", "input")  # the settings that may differ from the hunt's
-_LIMIT_EXPORTS = ("limits.root", "limits_hepdata.zip")
-_WORKSPACES = "limits_workspaces"
 
 
 def limits(
@@ -40,8 +51,6 @@ def limits(
     `settings` may be `luminosity`, `uncertainties`, and `input` for the signals. Given the directory
     `output`, the report and the exports are written there.
     """
-    from hepad.report.limits import build_limits_report
-    from hepad.review.exports import write_limit_exports
     from hepad.review.limits import compute_limits
 
     if unknown := set(settings) - set(LIMIT_KEYS):
@@ -56,19 +65,17 @@ def limits(
     )
     if not samples:
         raise InputError("no signal was given; name a sample with --signal")
-    names = ["limits.pdf", *_LIMIT_EXPORTS, *(f"{_WORKSPACES}/{name}.json" for name in samples)]
+    names = list_limit_files(samples)
     inputs: list[str | Path] = [
         *result.files,
         *dataset.reference,
         *(name for s in samples.values() for name in s.provenance.files),
     ]
-    publication = _plan_publication(output, "limits", "limits.json", names, inputs)
+    manifest = _open_manifest(output, "limits", names, inputs)
     record = compute_limits(result.hunted, samples, dataset.uncertainties, dataset.luminosity)
-    if publication:
-        with publication.write_files(record.summary()) as staging:
-            write_pdf(build_limits_report(record), staging / "limits.pdf", result.label)
-            histograms, hepdata = (staging / name for name in _LIMIT_EXPORTS)
-            write_limit_exports(record, histograms, hepdata, staging / _WORKSPACES)
+    if manifest:
+        with _stage_outputs(manifest, names) as destination:
+            write_limit_outputs(record, destination)
     return record
 
 
@@ -85,7 +92,6 @@ def validate(
     `settings` are those of `hepad.hunt`; see `limits` for `signals`. Given the directory `output`,
     `validation.pdf` and `validation.json` are written there. The hunt's result is stored nowhere.
     """
-    from hepad.report.validation import build_validation_report
     from hepad.review.validation import validate_hunt
 
     keywords = dict(settings)
@@ -96,12 +102,12 @@ def validate(
     )
     paths = [path for path in (*inputs, *references) if isinstance(path, Path)]
     paths += [Path(name) for sample in samples.values() for name in sample.provenance.files]
-    publication = _plan_publication(output, "validate", "validation.json", ["validation.pdf"], paths)
+    manifest = _open_manifest(output, "validate", VALIDATION_FILES, paths)
     result = hunt(inputs, threads=threads, reference=references, **keywords)
     record = validate_hunt(result.hunted, samples, dataset.uncertainties, dataset.luminosity)
-    if publication:
-        with publication.write_files(record.summary()) as staging:
-            write_pdf(build_validation_report(record), staging / "validation.pdf", result.label)
+    if manifest:
+        with _stage_outputs(manifest, VALIDATION_FILES) as destination:
+            write_validation_outputs(record, destination)
     return record
 
 
@@ -117,21 +123,20 @@ def confirm(
     Events that were in the first sample are left out. Given the directory `output`, `result.json` and
     `bumphunt.pdf` are written there.
     """
-    from hepad.report.confirmation import build_confirmation_report
     from hepad.review.confirmation import confirm_finding
 
     result, inputs = _get_result(result), list_inputs(files)
     paths: list[str | Path] = [*result.files, *(path for path in inputs if isinstance(path, Path))]
-    publication = _plan_publication(output, "confirm", "result.json", ["bumphunt.pdf"], paths)
+    manifest = _open_manifest(output, "confirm", CONFIRMATION_FILES, paths)
     needs_images = result.hunted.methods[result.finding.method].needs_images
     events = extract_dataset(inputs, result.dataset_settings, threads or get_core_count(), needs_images)
     title = ", ".join(Path(name).name for name in events.provenance.files[:3])
     record = confirm_finding(
         result.hunted, replace(events, provenance=replace(events.provenance, title=title))
     )
-    if publication:
-        with publication.write_files(record.summary()) as staging:
-            write_pdf(build_confirmation_report(record), staging / "bumphunt.pdf", record.label)
+    if manifest:
+        with _stage_outputs(manifest, CONFIRMATION_FILES) as destination:
+            write_confirmation_outputs(record, destination)
     return record
 
 
@@ -139,12 +144,30 @@ def _get_result(result: HuntResult | Directory) -> HuntResult:
     return result if isinstance(result, HuntResult) else load_result(result)
 
 
-def _plan_publication(
-    output: Directory | None, command: str, summary_name: str, names: list[str], inputs: Iterable[str | Path]
-) -> Publication | None:
-    """Return the publication in `output`, if that is given, after checking that it harms no file."""
+def _open_manifest(
+    output: Directory | None, command: str, names: Sequence[str], inputs: Iterable[str | Path]
+) -> OutputManifest | None:
+    """Return the manifest of `output`, if that is given, after checking that `names` are writable."""
     if output is None:
         return None
-    publication = Publication(Path(output), command, summary_name, names, list(map(Path, inputs)))
-    publication.require_writable()
-    return publication
+    manifest = OutputManifest(Path(output), command, list(map(Path, inputs)))
+    manifest.require_writable(names)
+    return manifest
+
+
+@contextmanager
+def _stage_outputs(manifest: OutputManifest, names: Sequence[str]) -> Iterator[Destination]:
+    """Yield a temporary destination, whose files then replace those of an earlier run.
+
+    The first of `names` is the summary, which gains the command and the other files' SHA-256 sums.
+    """
+    with TemporaryDirectory() as directory_name:
+        staging = Path(directory_name)
+        yield Destination(staging)
+        sources = {name: staging / name for name in names if (staging / name).exists()}
+        summary_name = names[0]
+        checksums = {name: compute_sha256(path) for name, path in sources.items() if name != summary_name}
+        summary = json.loads(sources[summary_name].read_text())
+        save_json(summary | {"command": manifest.command, "sha256": checksums}, sources[summary_name])
+        manifest.copy_files(sources)
+    manifest.remove_files(set(manifest.list_files()) - sources.keys())

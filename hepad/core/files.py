@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,12 @@ def write_atomically(path: Path) -> Iterator[Path]:
         temporary_path.replace(path)
     finally:
         temporary_path.unlink(missing_ok=True)
+
+
+def copy_atomically(source: Path, target: Path) -> None:
+    """Replace the file `target` by a copy of `source`."""
+    with write_atomically(target) as temporary_path:
+        shutil.copy2(source, temporary_path)
 
 
 @contextmanager

@@ -3,3 +3,7 @@
 It works on JSON objects before they are validated, and imports nothing from the rest of hepad, so no change
 to the statistics can alter a stored result.
 """
+
+from typing import Any
+
+JsonObject = dict[str, Any]

@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from hepad.migration.records import JsonObject, migrate_record
+from hepad.migration import JsonObject
+from hepad.migration.outputs import read_json_object
+from hepad.migration.records import migrate_record
 
 _DEFAULT_TRIGGER = {"trigger_pt": 1200.0, "trigger_eta": 2.5}
 _HUNT_SETTINGS = ("seed", "methods", "folds", "search", "models", "channels")
@@ -23,9 +25,9 @@ def migrate_config(config: JsonObject) -> JsonObject:
     return config
 
 
-def is_work_directory(config: JsonObject) -> bool:
-    """Return whether `config`, the content of `config.json`, shows that hepad made its directory."""
-    datasets = config.get("datasets")
+def is_work_directory(directory: Path) -> bool:
+    """Return whether `directory` holds the workflow config of `hepad hunt`."""
+    datasets = read_json_object(directory / "config.json").get("datasets")
     return isinstance(datasets, dict) and list(datasets) == ["hunt"]
 
 

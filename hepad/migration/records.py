@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from hepad.migration import JsonObject
 from hepad.migration.combination import add_findings
-
-JsonObject = dict[str, Any]
 
 # For each record type, the keys that identify it in format version 1, and the function that returns its
 # present form. A record is converted before those inside it, so its function sees them as released.

@@ -1,11 +1,13 @@
 """What `hepad hunt` and `hepad unblind` do in an output directory."""
 
-from dataclasses import replace
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 from hepad.config import Config, DatasetSettings, HuntConfig
 from hepad.core.errors import InputError
+from hepad.core.files import copy_atomically
+from hepad.core.manifest import OutputManifest
 from hepad.preflight import check_columns, check_options
 from hepad.runner.directory import (
     DATASET,
@@ -13,9 +15,7 @@ from hepad.runner.directory import (
     OPENINGS_LOG,
     UNBLINDING_FILES,
     OutputDirectory,
-    copy_if_changed,
 )
-from hepad.runner.publication import Publication
 from hepad.runner.workflow import Progress, make_targets
 from hepad.search.methods import resolve_methods
 
@@ -33,26 +33,19 @@ def hunt_in_directory(
         names += [f"models/{method.name}.safetensors" for method in methods if method.trains_once]
     inputs = [*dataset.files, *dataset.reference, *dataset.list_frozen_models()]
     inputs += filter(None, [dataset.masterkey])
-    output.plan_publication("hunt", names, inputs).require_writable()
+    manifest = OutputManifest(directory, "hunt", inputs)
+    manifest.require_writable(names)
     output.require_work_directory("hunt", inputs)
-    # The limits and the unblinding of an earlier hunt are kept, but must not pass for this one's.
-    limits = Publication(directory, "limits", "limits.json", (), ())
-    unblinding = output.plan_publication("unblind", UNBLINDING_FILES, inputs)
-    outdated = replace(unblinding, prefix="outdated_", originals={})
-    if unblinding.is_published(unblinding.summary_name):
-        outdated.require_writable()
+    OutputManifest(directory, "outdated_unblind", inputs).require_writable(_list_outdated_copies(directory))
     workflow_config = _make_workflow_config(config, dataset)
     with output.lock() as lock:
         output.remove_modified_cache()
         output.discard_settings()  # a run that fails leaves a cache that belongs to neither hunt
-        make_targets(output, lock, workflow_config, names, cores, progress)
+        targets = make_targets(output, lock, workflow_config, names, cores, progress)
+        if not manifest.is_up_to_date(targets):
+            _archive_outdated_files(directory, inputs)
+        manifest.copy_files(targets)
         output.save_settings(workflow_config)
-        if limits.is_older_than(directory / HUNT_FILES[0]):
-            limits.archive_files()
-        if unblinding.is_older_than(directory / HUNT_FILES[0]):
-            for name in UNBLINDING_FILES:
-                if unblinding.get_path(name).exists():
-                    unblinding.get_path(name).replace(outdated.get_path(name))
 
 
 def unblind_directory(
@@ -71,20 +64,42 @@ def unblind_directory(
     _require_files(inputs)
     config["datasets"][DATASET] |= {"masterkey": str(masterkey.resolve())} if masterkey else {}
     config["datasets"][DATASET] |= {"labelled": True} if use_labels else {}
-    output.plan_publication("unblind", UNBLINDING_FILES, inputs).require_writable()
+    manifest = OutputManifest(directory, "unblind", inputs)
+    manifest.require_writable(UNBLINDING_FILES)
     output.require_work_directory("unblind", inputs)
-    read_openings(directory / OPENINGS_LOG)  # rejects a user's file of this name
+    published_log = directory / OPENINGS_LOG
+    read_openings(published_log)  # rejects a user's file of this name
     with output.lock() as lock:
         output.upgrade_record()
         output.remove_modified_cache(keep_hunt=True)
         log = output.get_target(OPENINGS_LOG)
-        if (directory / OPENINGS_LOG).exists() and not log.exists():  # the work directory was cleared
-            copy_if_changed(directory / OPENINGS_LOG, log)
+        if published_log.exists() and not log.exists():  # the work directory was cleared
+            copy_atomically(published_log, log)
         try:
-            make_targets(output, lock, config, UNBLINDING_FILES, cores, progress, keep_hunt=True)
+            targets = make_targets(output, lock, config, UNBLINDING_FILES, cores, progress, keep_hunt=True)
         finally:
             if log.exists():
-                output.publish(OPENINGS_LOG)
+                copy_atomically(log, published_log)
+        manifest.copy_files(targets)
+
+
+def _list_outdated_copies(directory: Path) -> dict[str, Path]:
+    """Return the files of the unblinding in `directory`, by the names that they get after a new hunt."""
+    names = OutputManifest(directory, "unblind").list_files()
+    return {f"outdated_{name}": directory / name for name in names}
+
+
+def _archive_outdated_files(directory: Path, inputs: list[Path]) -> None:
+    """Rename the unblinding and the limits in `directory`, so that they do not pass for a new hunt's."""
+    if copies := _list_outdated_copies(directory):
+        OutputManifest(directory, "outdated_unblind", inputs).copy_files(copies)
+        OutputManifest(directory, "unblind", inputs).remove_files(UNBLINDING_FILES)
+    limits = OutputManifest(directory, "limits", inputs)
+    if names := limits.list_files():
+        archive = Path(mkdtemp(prefix="outdated_limits_", dir=directory))
+        for name in names:
+            copy_atomically(directory / name, archive / name)
+        limits.remove_files(names)
 
 
 def _require_files(paths: list[Path]) -> None:

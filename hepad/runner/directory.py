@@ -3,7 +3,6 @@
 import fcntl
 import json
 import logging
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,11 +21,10 @@ from hepad.core.files import (
     report_corruption,
     save_json,
     save_record,
-    write_atomically,
 )
+from hepad.core.manifest import make_overwrite_error
 from hepad.migration.directory import assemble_hunt, is_work_directory, migrate_config
-from hepad.runner.markers import read_json_mapping
-from hepad.runner.publication import Publication, make_overwrite_error
+from hepad.migration.outputs import read_json_object
 
 if TYPE_CHECKING:
     from hepad.search.hunt import Hunt
@@ -34,7 +32,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 DATASET = "hunt"  # the data set's name in the workflow
-# The first of each group is the summary of a `Publication`.
 HUNT_FILES = ("result.json", "bumphunt.pdf", "events.parquet")
 UNBLINDING_FILES = ("unblinding.json", "unblinding.pdf", "histograms.root", "workspace.json", "hepdata.zip")
 OPENINGS_LOG = "openings.jsonl"
@@ -92,7 +89,7 @@ class OutputDirectory:
         from hepad.search.hunt import Hunt
 
         hunt = load_record(Hunt, self.record_path) if self.record_path.exists() else self._migrate_hunt()
-        published = read_json_mapping(self.path / HUNT_FILES[0]).get("log_global_p")
+        published = read_json_object(self.path / "result.json").get("log_global_p")
         if hunt is None or (published is not None and not isclose(published, hunt.finding.global_p.log_p)):
             raise InputError(
                 f"{self.work}: the records from which result.json was made are lost; run `hepad hunt` again"
@@ -104,15 +101,11 @@ class OutputDirectory:
         if not self.record_path.exists() and (hunt := self._migrate_hunt()):
             save_record(hunt, self.record_path)
 
-    def plan_publication(self, command: str, names: Sequence[str], inputs: Sequence[Path]) -> Publication:
-        """Return the publication of the workflow's files `names`, the first of which is the summary."""
-        originals = {name: self.get_target(name) for name in names}
-        return Publication(self.path, command, names[0], names[1:], inputs, originals=originals)
-
     def require_work_directory(self, command: str, inputs: Sequence[Path]) -> None:
         """Raise `InputError` if `work` is the user's, or if the workflow could replace one of `inputs`."""
         work = self.work
-        if work.exists() and not (work.is_dir() and (self._has_work_marker() or not any(work.iterdir()))):
+        is_marked = (work / ".hepad").exists() or is_work_directory(work)
+        if work.exists() and not (work.is_dir() and (is_marked or not any(work.iterdir()))):
             raise make_overwrite_error(work, command)
         for path in map(Path.resolve, inputs):
             if path.is_relative_to(work.resolve() / "results"):
@@ -145,10 +138,6 @@ class OutputDirectory:
         }
         save_json({"fingerprints": fingerprints}, self.work / "cache.json")
 
-    def publish(self, name: str) -> None:
-        """Copy the workflow's file `name` to the top of the directory."""
-        copy_if_changed(self.get_target(name), self.path / name)
-
     def _migrate_hunt(self) -> Hunt | None:
         from hepad.search.hunt import Hunt
 
@@ -163,22 +152,10 @@ class OutputDirectory:
         """
         kept = [self.record_path, *self.record_path.parent.glob("*/*.parquet")] if keep_hunt else []
         record = self.work / "cache.json"
-        fingerprints, results = read_json_mapping(record).get("fingerprints", {}), self.work / "results"
+        fingerprints, results = read_json_object(record).get("fingerprints", {}), self.work / "results"
         for path in results.rglob("*"):
             recorded = fingerprints.get(str(path.relative_to(results)))
             if recorded and path not in kept and path.is_file() and compute_fingerprint(path) != recorded:
                 logger.info("%s has changed since the last run, and is rebuilt", path)
                 path.unlink()
         record.unlink(missing_ok=True)  # this run may change any of them
-
-    def _has_work_marker(self) -> bool:
-        """Return whether hepad made `work`."""
-        config = read_json_mapping(self.work / "config.json")
-        return (self.work / ".hepad").exists() or is_work_directory(config)
-
-
-def copy_if_changed(source: Path, target: Path) -> None:
-    """Copy `source` to `target` atomically, unless they have the same fingerprint."""
-    if not (target.exists() and compute_fingerprint(target) == compute_fingerprint(source)):
-        with write_atomically(target) as temporary_path:
-            shutil.copy2(source, temporary_path)

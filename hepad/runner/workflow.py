@@ -33,11 +33,11 @@ def make_targets(
     progress: Progress,
     *,
     keep_hunt: bool = False,
-) -> None:
-    """Have Snakemake make the files `names` from `config`, rebuilding damaged ones, and publish them.
+) -> dict[str, Path]:
+    """Have Snakemake make the files `names` from `config`, rebuilding damaged ones.
 
-    Snakemake inherits the descriptor `lock`. Raises the error of the first step that failed. With
-    `keep_hunt`, no stored part of the hunt is computed again, even if the code has changed.
+    Returns their paths by name, or raises the error of the first step that failed. Snakemake inherits the
+    descriptor `lock`. With `keep_hunt`, no stored part of the hunt is computed again, even by changed code.
     """
     (output.work / "config.json").write_text(json.dumps(config))
     cache, rebuilt = (output.work / "results").resolve(), set()
@@ -47,9 +47,8 @@ def make_targets(
         logger.warning("%s was damaged, and is rebuilt", error.path)
         rebuilt.add(error.path)
         error.path.unlink()
-    for name in names:
-        output.publish(name)
     output.record_cache()
+    return {name: output.get_target(name) for name in names}
 
 
 def _list_unblinding_rules(output: OutputDirectory) -> list[str]:

@@ -9,6 +9,8 @@ from hepad.core.settings import Settings
 if TYPE_CHECKING:
     from hepad.analysis.dataset import Dataset
     from hepad.analysis.definitions import Analysis
+    from hepad.review.context import HuntContext
+    from hepad.stored_hunt import StoredEvents
 
 
 class Job(Settings):
@@ -29,8 +31,19 @@ class Job(Settings):
 
     def load_events(self) -> tuple[Dataset, Analysis]:
         """Return the preselected events and the analysis, from the inputs `features` and `reference`."""
-        from hepad.loading import open_dataset, prepare_hunt
+        return self._locate_events().load_events(self.title)
 
-        events = open_dataset(self.input["features"], self.input.get("images", ()))
-        reference = open_dataset(self.input["reference"]) if self.input["reference"] else None
-        return prepare_hunt(events, reference, self.config, self.dataset, self.title)
+    def load_hunt(self) -> HuntContext:
+        """Return the stored hunt that is the input `hunt`, with its events and the input `models`."""
+        from hepad.core.files import load_record
+        from hepad.search.hunt import Hunt
+
+        models = self.input.get("models")
+        hunt = load_record(Hunt, self.input["hunt"][0])
+        return self._locate_events().load_context(hunt, models[0].parent if models else None)
+
+    def _locate_events(self) -> StoredEvents:
+        from hepad.stored_hunt import StoredEvents
+
+        paths = (self.input.get(name, ()) for name in ("features", "reference", "images"))
+        return StoredEvents(self.config, self.dataset, *paths)

@@ -1,14 +1,12 @@
 """Steps from features to the verdict."""
 
-from hepad.analysis.dataset import Dataset
-from hepad.analysis.definitions import Analysis
 from hepad.core.checksums import compute_sha256
 from hepad.core.files import load_record, save_json, save_record
 from hepad.jets.network import WEIGHTS
 from hepad.search.event_list import list_events, save_events
 from hepad.search.execution import run_method, train_method
 from hepad.search.frozen import save_frozen
-from hepad.search.hunt import Hunt, HuntCache, run_hunt
+from hepad.search.hunt import HuntCache, run_hunt
 from hepad.search.methods import get_method, resolve_methods
 from hepad.search.results import MethodResult
 from hepad.search.scores import load_scores, save_scores
@@ -46,13 +44,9 @@ def write_report(job: Job) -> None:
     from hepad.report.document import write_pdf
     from hepad.search.diagnostics import compute_diagnostics
 
-    hunt, dataset, analysis = load_hunt(job)
-    diagnostics = compute_diagnostics(hunt, dataset, analysis)
+    context = job.load_hunt()
+    hunt = context.hunt
+    diagnostics = compute_diagnostics(hunt, context.dataset, context.analysis)
     write_pdf(build_hunt_report(hunt, diagnostics), job.output["pdf"], hunt.label)
-    save_events(list_events(hunt, dataset, analysis), job.output["events"])
+    save_events(list_events(hunt, context.dataset, context.analysis), job.output["events"])
     save_json(hunt.summary(), job.output["summary"])
-
-
-def load_hunt(job: Job) -> tuple[Hunt, Dataset, Analysis]:
-    """Return the stored hunt that is the input `hunt`, with its events and analysis."""
-    return load_record(Hunt, job.input["hunt"][0]), *job.load_events()

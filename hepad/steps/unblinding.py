@@ -7,7 +7,6 @@ from hepad.core.errors import InputError
 from hepad.core.files import load_record, save_json, save_record, to_dict
 from hepad.loading import read_table_origin
 from hepad.steps import Job
-from hepad.steps.hunt import load_hunt
 from hepad.unblinding.robustness import Rerun, rerun_method
 
 
@@ -18,9 +17,12 @@ def freeze_answers(job: Job) -> None:
     from hepad.unblinding.displays import load_displays
     from hepad.unblinding.record import BlindResult
 
-    (hunt, dataset, analysis), settings = load_hunt(job), job.dataset
+    context = job.load_hunt()
+    hunt = context.hunt
+    dataset = context.dataset
+    settings = job.dataset
     radius = read_table_origin(job.input["features"]).radius or settings.jets.radius
-    findings = compute_blind_measurements(hunt, dataset, analysis, job.config.search, radius)
+    findings = compute_blind_measurements(hunt, dataset, context.analysis, job.config.search, radius)
     rows = findings.measurement.examples if findings.measurement else dataset.rows[:0]
     displays = load_displays(dataset, rows, job.input["files"], settings.input)
     checksums = compute_checksums(dataset, hunt.settings, settings.list_frozen_models())
@@ -30,8 +32,9 @@ def freeze_answers(job: Job) -> None:
 
 def run_variation(job: Job) -> None:
     """Write the result of the leading method under one variation."""
-    hunt, dataset, analysis = load_hunt(job)
-    rerun = rerun_method(job.wildcards["variation"], hunt.finding.method, dataset, analysis, job.config)
+    context = job.load_hunt()
+    method = context.hunt.finding.method
+    rerun = rerun_method(job.wildcards["variation"], method, context.dataset, context.analysis, job.config)
     save_record(rerun, job.output["rerun"])
 
 

@@ -1,6 +1,6 @@
 """`hepad hunt` in a directory: it agrees with Python, repairs its cache, and overwrites no other file."""
 
-import os
+import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -15,10 +15,8 @@ from hypothesis import strategies as st
 from toy import make_toy_table
 
 import hepad
-from hepad.core.checksums import compute_sha256
 from hepad.core.errors import InputError
-from hepad.core.files import save_json
-from hepad.runner.publication import Publication
+from hepad.core.manifest import OutputManifest
 
 OPTIONS = {"select": "jet1_eta < 1.5", "score": "tagger", "feature": "isolation", "resolution": 0.03}
 METHODS = ("inclusive", "pae", "scan")
@@ -128,35 +126,54 @@ def test_a_failed_rerun_leaves_no_finished_hunt_to_load(finished, tmp_path):
         hepad.load_result(directory)
 
 
-def test_the_limits_of_an_earlier_hunt_are_archived(finished, tmp_path, monkeypatch):
+@pytest.fixture
+def rerun(finished, tmp_path, monkeypatch):
+    """A copy of the finished directory, and a function that publishes a new `result.json` there."""
     directory = shutil.copytree(finished[1], tmp_path / "out")
-    with Publication(directory, "limits", "limits.json", ["limits.pdf"], ()).write_files({}) as staging:
-        (staging / "limits.pdf").write_text("earlier")
-    monkeypatch.setattr("hepad.runner.commands.make_targets", lambda *_: (directory / "result.json").touch())
-    os.utime(directory / "limits.json", (0, 0))
-    invoke_hepad("hunt", finished[0], "-o", directory, "--method", "pae")
-    assert [path.parent.name[:15] for path in directory.rglob("limits.*")] == ["outdated_limits"] * 2
 
-
-def test_an_outdated_unblinding_is_renamed_and_an_edited_one_is_kept(finished, tmp_path, monkeypatch):
-    directory = shutil.copytree(finished[1], tmp_path / "out")
-    monkeypatch.setattr("hepad.runner.commands.make_targets", lambda *_: (directory / "result.json").touch())
-
-    def hunt_after_unblinding(text, ok=True):
-        (directory / "unblinding.pdf").write_text(text)
-        checksums = {"unblinding.pdf": compute_sha256(directory / "unblinding.pdf")}
-        save_json({"cut_flow": {}, "file_checksums": checksums}, directory / "unblinding.json")
-        os.utime(directory / "unblinding.json", (0, 0))
+    def run_command(changes, ok=True):
+        (tmp_path / "summary.json").write_text(json.dumps(read_json(finished[1] / "result.json") | changes))
+        monkeypatch.setattr(
+            "hepad.runner.commands.make_targets", lambda *_: {"result.json": tmp_path / "summary.json"}
+        )
         return invoke_hepad("hunt", finished[0], "-o", directory, "--method", "pae", ok=ok)
 
+    return directory, run_command
+
+
+def publish_text(directory, command, name, text):
+    (directory.parent / "source").write_text(text)
+    OutputManifest(directory, command).copy_files({name: directory.parent / "source"})
+
+
+def test_the_limits_are_archived_only_if_the_result_changes(rerun):
+    directory, run_command = rerun
+    run_command({"title": "first"})
+    publish_text(directory, "limits", "limits.pdf", "earlier")
+    run_command({"title": "first"})
+    assert (directory / "limits.pdf").exists()
+    run_command({"title": "second"})
+    assert [path.parent.name[:15] for path in directory.rglob("limits.*")] == ["outdated_limits"]
+
+
+def test_an_outdated_unblinding_is_renamed_and_an_edited_one_is_kept(rerun):
+    directory, run_command = rerun
     outdated = directory / "outdated_unblinding.pdf"
     for text in ("first", "second"):
-        hunt_after_unblinding(text)
+        publish_text(directory, "unblind", "unblinding.pdf", text)
+        run_command({"title": text})
         assert outdated.read_text() == text
         assert not list(directory.glob("unblinding.*"))
     outdated.write_text("annotated")
-    assert "outdated_unblinding.pdf: hepad would overwrite" in hunt_after_unblinding("third", ok=False)
+    publish_text(directory, "unblind", "unblinding.pdf", "third")
+    assert "outdated_unblinding.pdf: hepad would overwrite" in run_command({"title": "third"}, ok=False)
     assert outdated.read_text() == "annotated"
+
+
+def test_an_annotated_report_is_kept(rerun):
+    directory, run_command = rerun
+    (directory / "bumphunt.pdf").write_text("annotated")
+    assert "bumphunt.pdf: hepad would overwrite" in run_command({}, ok=False)
 
 
 def test_a_diverged_training_keeps_the_logs_and_the_finished_work(finished, tmp_path):
