@@ -14,6 +14,7 @@ dependencies:
       - h5py==3.16.0
       - hdf5plugin==7.1.0
       - huggingface-hub==2.10.0
+      - joblib==1.6.0
       - lightgbm==4.7.0
       - matplotlib==3.11.2
       - mplhep==1.4.0
@@ -44,5 +45,6 @@ dependencies:
       - typst==0.15.2
       - uproot==5.7.10
       - urllib3==2.8.1
+      - vector==1.9.1
       - xrootd==6.2.3
       - pythia8mc==8.319.0

@@ -14,6 +14,7 @@ from hepad.data.settings import InputSettings
 from hepad.embeddings.settings import NoveltySettings
 from hepad.jets.settings import JetSettings
 from hepad.multijet.settings import ChannelSettings
+from hepad.objects.settings import ObjectSettings
 from hepad.review.settings import UncertaintySettings
 from hepad.search.settings import HuntSettings
 from hepad.simulation.processes import Process
@@ -41,6 +42,11 @@ def _validate_workflow_dataset(dataset: DatasetSettings) -> DatasetSettings:
     return dataset
 
 
+def _expand_switch(section: Any) -> Any:
+    """Return the default `section` for true, and none for false."""
+    return {} if section is True else None if section is False else section
+
+
 Name = Annotated[str, AfterValidator(_validate_dataset_name)]
 MassName = Literal["mass", "heavy_jet_mass", "light_jet_mass", "intermediate_mass"]
 Paths = Annotated[
@@ -55,7 +61,14 @@ class HuntConfig(HuntSettings):
     """The dijet and trijet channels."""
 
 
-class DatasetSettings(TableSettings):
+class SpectrumSettings(TableSettings):
+    """Which spectra of a data set are searched."""
+
+    objects: Annotated[ObjectSettings | None, BeforeValidator(_expand_switch)] = None
+    """Search the masses of leptons, photons, jets and missing momentum: `true`, or the settings below."""
+
+
+class DatasetSettings(SpectrumSettings):
     """One data set: `files`, or else `simulate`."""
 
     files: Paths = ()
@@ -95,6 +108,10 @@ class DatasetSettings(TableSettings):
     def _require_consistency(self) -> Self:
         if self.files and self.simulate:
             raise ValueError("give either `files` or `simulate`")
+        if self.objects and self.jets != JetSettings():
+            raise ValueError(
+                "the settings under `jets` do not apply to `objects`; cut on a column with `select`"
+            )
         if self.efficiency and not self.luminosity:
             raise ValueError("`efficiency` needs `luminosity`")
         if self.frozen and not self.list_frozen_models():
@@ -105,7 +122,7 @@ class DatasetSettings(TableSettings):
         """Return every setting that can change the result of `hunt` on this data set."""
         values = hunt.model_dump(mode="json", include=set(HuntConfig.model_fields))
         values["models"] = {name: model for name, model in values["models"].items() if name in hunt.methods}
-        keys = {*TableSettings.model_fields, "input", "jets", "reference", "frozen"}
+        keys = {*SpectrumSettings.model_fields, "input", "jets", "reference", "frozen"}
         return values | self.model_dump(mode="json", include=keys)
 
     def list_frozen_models(self) -> list[Path]:
@@ -127,7 +144,7 @@ class FarmSettings(Settings):
     """A factor on every job's memory and time, which are set for a million events."""
 
 
-class Config(TableSettings, HuntConfig):
+class Config(SpectrumSettings, HuntConfig):
     """The top level of a config file. Its table settings apply to each data set that does not set them."""
 
     datasets: dict[Name, Annotated[DatasetSettings, AfterValidator(_validate_workflow_dataset)]] = Field(
@@ -173,7 +190,7 @@ class Config(TableSettings, HuntConfig):
             )
             for name, entry in CATALOGUE.items()
         }
-        defaults = {key: getattr(self, key) for key in TableSettings.model_fields}
+        defaults = {key: getattr(self, key) for key in SpectrumSettings.model_fields}
         return {
             name: dataset.model_copy(
                 update=defaults | {key: getattr(dataset, key) for key in dataset.model_fields_set}
@@ -212,6 +229,8 @@ def _normalise_keys(values: dict[str, Any]) -> dict[str, Any]:
     normalised = {
         _SINGULAR_KEYS.get(key, key): value for key, value in values.items() if key not in _SECTIONS
     }
+    if "objects" in values:  # so that the option keeps a config file's settings
+        normalised["objects"] = _expand_switch(values["objects"])
     for key in _SECTIONS.keys() & values.keys():
         normalised = _merge_sections(normalised, {_SECTIONS[key]: {key: values[key]}})
     return normalised

@@ -32,6 +32,7 @@ from hepad.jets.extraction import Source, extract_features_in_memory, extract_im
 from hepad.jets.network import WEIGHTS
 from hepad.multijet.channels import define_multijet_analysis
 from hepad.multijet.settings import ChannelSettings
+from hepad.objects.regions import add_final_states, define_object_analysis
 from hepad.search.frozen import read_network_checksums
 
 logger = logging.getLogger(__name__)
@@ -61,9 +62,15 @@ def make_source(
     """
     # Without features or identifiers, the events of a repeated input could not be told from others.
     keys = [entry.resolve() if isinstance(entry, Path) else id(entry) for entry in inputs]
-    if settings.mass and (repeated := [key for key, count in Counter(keys).items() if count > 1]):
+    if (settings.mass or settings.objects) and (
+        repeated := [key for key, count in Counter(keys).items() if count > 1]
+    ):
         raise InputError(f"{repeated[0] if isinstance(repeated[0], Path) else 'a table'}: given twice")
     request = replace(settings.column_request, weights=weights)
+    if settings.objects:
+        from hepad.objects.reading import find_objects  # imports awkward and vector
+
+        request = replace(request, find_content=partial(find_objects, settings=settings.objects))
     return Source(inputs, settings.input, settings.jets, part, parts, request)
 
 
@@ -132,14 +139,17 @@ def prepare_hunt(
     columns = [name for name in events.table.names if name in shared or _JET_FEATURE.fullmatch(name)]
     columns = [name for name in columns if name not in events.provenance.selection_columns]
     analysis = define_analysis(columns, events.provenance.identifiers, config, settings)
-    if reference and settings.mass is None:
+    if reference and not (settings.mass or settings.objects):
         possible = define_multijet_analysis(events.table.names, config.channels).regions
         lost = {region.name for region in possible} - {region.name for region in analysis.regions}
         reasons = dict.fromkeys(lost, "the reference sample lacks its jets")
         analysis = replace(analysis, unavailable_channels=(*reasons.items(), *analysis.unavailable_channels))
     provenance = replace(events.provenance, title=title)
     dataset = replace(events, provenance=provenance, reference=reference, frozen=settings.frozen)
-    return exclude_trigger_steps(apply_preselection(dataset, analysis), analysis)
+    dataset = apply_preselection(dataset, analysis)
+    if settings.objects and not settings.mass:
+        analysis = add_final_states(dataset, analysis, settings.objects)
+    return exclude_trigger_steps(dataset, analysis)
 
 
 def define_analysis(
@@ -153,18 +163,27 @@ def define_analysis(
         raise InputError(f"no column {unknown[0]}; a score is one column, not a glob")
     if unknown := [name for name in mass_names if name not in columns]:
         raise InputError(f"no column {unknown[0]}; a mass is one column or expression, not a glob")
-    if settings.mass is None:
+    if not (settings.mass or settings.objects):
         if "mjj" not in columns:
             raise InputError("the table has no dijet mass; name the column to search with --mass")
         analysis = define_multijet_analysis(columns, config.channels, features)
     elif config.channels != ChannelSettings():
-        raise InputError("config: channels: the dijet and trijet channels do not apply to a `mass` column")
+        raise InputError(
+            "config: channels: the dijet and trijet channels do not apply to `mass` or `objects`"
+        )
+    elif settings.objects:
+        analysis = define_object_analysis(columns, identifiers, settings.objects, features)
+        if mass_names:
+            (region,) = analysis.regions
+            analysis = replace(
+                analysis, regions=(replace(region, variables=_name_variables(mass_names, region.variables)),)
+            )
     else:
         # A mass and one feature can agree by chance, and a feature may be a function of the mass.
         identity = [*identifiers, *features[:_MAX_IDENTITY_FEATURES]] if identifiers or features[1:] else []
         region = Region(
             GENERIC_REGION,
-            tuple(Variable(name, quantity=name if mass_names[1:] else "") for name in mass_names),
+            _name_variables(mass_names),
             user_features=tuple(features),
             direction_columns=pair_direction_columns(candidates, columns),
         )
@@ -172,8 +191,17 @@ def define_analysis(
     if (count := max(len(region.user_features) for region in analysis.regions)) > MAX_FEATURES:
         raise InputError(f"{count} features, above the limit of {MAX_FEATURES} besides hepad's own")
     masks = tuple(Interval(*mask) for mask in settings.masks)
-    analysis = analysis.map_variables(partial(replace, resolution=settings.resolution, masks=masks))
+    analysis = analysis.map_variables(
+        lambda variable: replace(variable, resolution=settings.resolution or variable.resolution, masks=masks)
+    )
     return replace(analysis, selection=settings.select, score_columns=settings.scores)
+
+
+def _name_variables(names: Sequence[str], known: Iterable[Variable] = ()) -> tuple[Variable, ...]:
+    """Return the variables of the columns `names`, keeping the definitions of those that are `known`."""
+    by_column = {variable.column: variable for variable in known}
+    variables = (by_column.get(name, Variable(name)) for name in names)
+    return tuple(replace(variable, quantity=variable.column if names[1:] else "") for variable in variables)
 
 
 def _require_same_network(model_paths: Iterable[Path]) -> None:

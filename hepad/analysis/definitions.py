@@ -34,6 +34,8 @@ class Region:
     has_images: bool = False  # whether the data set's images describe this region's events
     direction_columns: tuple[tuple[str, str], ...] = ()  # (eta, phi) of each object, for the report
     tagger_selection: str | None = None  # a further expression, of scores that only some tables have
+    allows_cuts: bool = True  # false if only the uncut spectra are searched
+    has_kinematic_features: bool = False  # `features` determine the masses, which only a flat cut tolerates
 
     @property
     def full_selection(self) -> str | None:

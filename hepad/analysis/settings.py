@@ -34,6 +34,7 @@ def _validate_expression(text: str) -> str:
     return parse_expression(text).text
 
 
+SelectionText = Annotated[str, AfterValidator(_validate_expression)]
 ColumnName = Annotated[str, Field(min_length=1)]
 ColumnNames = Annotated[
     tuple[ColumnName, ...],
@@ -53,7 +54,7 @@ class TableSettings(Settings):
     """A column or `NAME=EXPRESSION` to search, in any unit; or a list. By default, the jets' masses."""
     features: ColumnNames = Field((), validation_alias=AliasChoices("features", "feature"))
     """Columns, or globs, that the methods may select on, besides the jets' features. Also spelt `feature`."""
-    select: Annotated[str, AfterValidator(_validate_expression)] | None = None
+    select: SelectionText | None = None
     """Comparisons of columns that an event must pass, such as `Q1 != Q2 and abs(eta1) < 2.1`."""
     resolution: float | None = Field(None, ge=1e-4, le=0.2)
     """Sigma over mass of a narrow peak. It sets the bin width, in place of `search.bin_width`."""

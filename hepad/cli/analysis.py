@@ -26,6 +26,12 @@ _mass = click.option(
     metavar="[NAME=]EXPRESSION",
     help="Search this column of any table, or arithmetic on columns, not the jets' mass; may repeat.",
 )
+_objects = click.option(
+    "--objects",
+    is_flag=True,
+    default=None,
+    help="Search the masses of the leptons, photons, jets and missing momentum in the input.",
+)
 _features = click.option(
     "--feature",
     "features",
@@ -35,6 +41,7 @@ _features = click.option(
 )
 _HUNT_OPTIONS = (
     _mass,
+    _objects,
     _features,
     click.option("--select", metavar="EXPRESSION", help='Keep the events that pass, as in "Q1 != Q2".'),
     click.option("--resolution", type=float, help="Sigma over mass of a narrow peak; it sets the bin width."),
@@ -87,6 +94,7 @@ def add_hunt_options[Command: Callable[..., None]](command: Command) -> Command:
 @files_argument
 @options.output
 @_mass
+@_objects
 @_features
 @_config
 @_trigger

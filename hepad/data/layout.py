@@ -1,5 +1,6 @@
 """What an input holds (particles, jets or a generic table), and which of its columns are read."""
 
+import re
 import sys
 from dataclasses import dataclass, replace
 
@@ -20,15 +21,16 @@ from hepad.data.padded import PaddedParticles, find_padded_particles
 from hepad.data.request import ResolvedRequest, resolve_request
 from hepad.data.roles import ColumnRoles, find_roles
 from hepad.data.settings import ColumnRequest, InputSettings
-from hepad.data.store import ColumnStore
+from hepad.data.store import ColumnStore, ComputedContent
 from hepad.data.tables import JetTable, find_jet_table, is_jet_column
 
 _RAW_CHUNK_SIZE = 2000  # events
 _TABLE_CHUNK_SIZE = 50_000
 _CHUNK_VALUES = 4_000_000  # 32 MB; the allocator reuses a block up to this size, and maps a larger one anew
 _MAX_NORMALISED_TAU = 2.0
+_OBJECT_BRANCH = re.compile(r"\w*(mu(on)?|el(ectron)?|lep|ph(oton)?|jet)s?(AuxDyn)?[._:]p[tx]", re.IGNORECASE)
 
-type Content = PaddedParticles | ParticleLists | JetTable | JetLists
+type Content = PaddedParticles | ParticleLists | JetTable | JetLists | ComputedContent
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Layout:
                 mapping |= {f"particles {number}: {key}": name for key, name in branches.named.items()}
         elif isinstance(content, JetLists):
             mapping |= {f"jet {key}": name for key, name in content.branches.items()}
+        elif isinstance(content, ComputedContent):
+            mapping |= content.mapping
         elif content:
             for number, jet in enumerate(content.jets, 1):
                 mapping |= {f"jet{number}_{key}": name for key, name in jet.items()}
@@ -93,6 +97,8 @@ def find_layout(
     """
     roles = find_roles(store, settings, request, origin)
     resolved = resolve_request(store, request, roles)
+    if request.find_content:
+        return Layout(request.find_content(store, settings, origin is not None), roles, resolved)
     if request.mass and not resolved.unmatched:
         if settings.unit != "GeV":
             raise InputError(f"{store.path}: a column named by --mass is not converted; remove `unit`")
@@ -156,6 +162,8 @@ def _find_content(
         hint = "map jet columns with the setting `columns`"
         if store.list_columns("list"):
             hint = "map particles with the setting `branches`, or jets with `jet_branches`"
+        if any(map(_OBJECT_BRANCH.fullmatch, store.list_columns("list"))):
+            hint = f"--objects to search the masses of its leptons, photons and jets, or {hint}"
         raise InputError(
             f"{store.path}: no particles and no jets among the columns {format_names(store.kinds)}; "
             f"use --mass to hunt in a column of this table, or {hint}"

@@ -56,7 +56,7 @@ class ParticleLists:
         from hepad.data.particles import ParticleCollection, merge_collections  # imports Numba
 
         collections = [
-            ParticleCollection(*_get_lists(chunk, branches.named)) for branches in self.collections
+            ParticleCollection(*read_lists(chunk, branches.named)) for branches in self.collections
         ]
         return merge_collections(collections, chunk.location, self.to_gev)
 
@@ -82,7 +82,7 @@ class JetLists:
 
     def convert_chunk(self, chunk: ColumnChunk) -> pd.DataFrame:
         """Return the jets of `chunk` in descending pT. Those after the third have only pT and eta."""
-        counts, values = _get_lists(chunk, self.branches)
+        counts, values = read_lists(chunk, self.branches)
         pt = _get_pt(values)
         # An invalid pT is sorted first, so that it is reported.
         order = np.lexsort((-np.where(pt >= 0, pt, np.inf), np.repeat(np.arange(len(counts)), counts)))
@@ -201,7 +201,7 @@ def _require_branches(store: ColumnStore, names: Iterable[str]) -> None:
 
 def _contains_jets(store: ColumnStore, branches: Branches, to_gev: float) -> bool:
     """Return whether the first events have few objects, which are heavy or are named as jets."""
-    counts, values = _get_lists(store.read_head(list(branches.named.values())), branches.named)
+    counts, values = read_lists(store.read_head(list(branches.named.values())), branches.named)
     if not counts.any() or np.median(counts[counts > 0]) > _MAX_JET_COUNT:
         return False
     if _JET_BRANCH.search(branches.pt or branches.px or ""):
@@ -217,7 +217,7 @@ def _get_pt(values: Mapping[str, Array]) -> Array:
     return values["pt"] if "pt" in values else np.hypot(values["px"], values["py"])
 
 
-def _get_lists(chunk: ColumnChunk, names: Mapping[str, str]) -> tuple[Array, dict[str, Array]]:
+def read_lists(chunk: ColumnChunk, names: Mapping[str, str]) -> tuple[Array, dict[str, Array]]:
     """Return the list lengths and each quantity's flat values, which are 0 where pT or px is null."""
     lists = {}
     for quantity, name in names.items():

@@ -110,7 +110,7 @@ def _open_input(
         names = _select_weight_columns(store.path, columns, names) if request.weights else names
         weights = {name: float(columns.get_values(name, 1.0)[0]) for name in names}
         head = _convert_chunk(columns, layout, weights, request, settings.default_label)
-        if settings.check_unit and layout.content:
+        if settings.check_unit and layout.content and not request.find_content:
             _require_plausible_unit(store.path, head.events, settings)
         if layout.has_particles:  # clustering one event is enough to know the feature table's columns
             first = next(store.read_columns(layout.names, range(1), 1))

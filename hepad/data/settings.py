@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from hepad.core.settings import Settings
 from hepad.core.types import Array
+
+if TYPE_CHECKING:
+    from hepad.data.store import ColumnStore, ComputedContent
 
 Format = Literal["hdf5", "numpy", "parquet", "csv", "root", "hepmc"]
 WEIGHT_COLUMN = "hepad_weight"  # in the feature table of a signal or reference sample
@@ -44,6 +47,8 @@ class ColumnRequest:
     """Those of `columns` that the selection compares with strings. They are read as `encode_texts` codes."""
     formulas: tuple[Formula, ...] = ()
     """The definitions of those of `mass` and `columns` that are computed."""
+    find_content: Callable[[ColumnStore, InputSettings, bool], ComputedContent] | None = None
+    """Replaces the search for particles and jets. Its last argument is true for hepad's feature tables."""
 
     @property
     def patterns(self) -> list[str]:

@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from hepad.core.types import Array
 from hepad.data.location import SourceLocation
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 HEAD_SIZE = 100  # the events that decide an input's layout, unit and weight, whichever part of it is read
 
@@ -104,6 +107,24 @@ class ColumnStore(ABC):
         """Yield those of `rows` that exist, as ranges of at most `chunk_size`."""
         stop = min(rows.stop, self.count_events())
         return (range(start, min(start + chunk_size, stop)) for start in range(rows.start, stop, chunk_size))
+
+
+class ComputedContent(ABC):
+    """Events that a higher layer turns into the columns of the feature table."""
+
+    @property
+    @abstractmethod
+    def names(self) -> list[str]:
+        """The columns to read."""
+
+    @property
+    @abstractmethod
+    def mapping(self) -> dict[str, str]:
+        """The input's columns for each quantity, for the report."""
+
+    @abstractmethod
+    def convert_chunk(self, chunk: ColumnChunk) -> pd.DataFrame:
+        """Return the feature table's columns for the events of `chunk`."""
 
 
 class RenamedStore(ColumnStore):

@@ -49,9 +49,13 @@ def compute_rows(
 
     `positions` become `event`. `summary` describes the input, which may lack a requested derived feature.
     """
-    jets, is_triggered = _compute_jets(chunk.events, settings)
-    features = {name: values.to_numpy() for name, values in add_derived_columns(jets).items()}
-    features = _select_jet_fields(features, summary, request)
+    if request.find_content and isinstance(chunk.events, pd.DataFrame):
+        features = {name: values.to_numpy() for name, values in chunk.events.items()}
+        is_triggered = np.ones(len(positions), bool)
+    else:
+        jets, is_triggered = _compute_jets(chunk.events, settings)
+        features = {name: values.to_numpy() for name, values in add_derived_columns(jets).items()}
+        features = _select_jet_fields(features, summary, request)
     columns = {"event": positions} | chunk.identifiers | features
     columns |= {name: values for name, values in chunk.requested.items() if name not in columns}
     columns |= {} if chunk.weights is None else {WEIGHT_COLUMN: chunk.weights}

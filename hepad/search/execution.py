@@ -17,7 +17,7 @@ from hepad.analysis.channel import (
     split_region,
 )
 from hepad.analysis.dataset import Dataset
-from hepad.analysis.definitions import Analysis
+from hepad.analysis.definitions import Analysis, Region
 from hepad.core.errors import Unsupported
 from hepad.search.frozen import FrozenModels, load_frozen
 from hepad.search.leakage import screen_features, screen_region_features
@@ -51,7 +51,7 @@ def train_method(
     """
     scores: RegionScores = {}
     models = {}
-    for region in analysis.regions:
+    for region in _list_regions(method, analysis):
         try:
             trained = _train_region(method, select_region(dataset, region), settings)
             scores[region.name], models[region.name] = trained
@@ -75,7 +75,12 @@ def run_method(
     results = []
     left_out = {}
     rankings = {}
-    for region in analysis.regions:
+    for region in _list_regions(method, analysis):
+        if method.uses_smooth_model and region.has_kinematic_features:
+            left_out[region.name] = (
+                "the objects' momenta determine their masses, so it would absorb any signal"
+            )
+            continue
         region_scores = scores[region.name] if scores else None
         if isinstance(region_scores, str):
             left_out[region.name] = region_scores
@@ -100,6 +105,10 @@ def run_method(
     weights = tuple(analysis.find_channel(result.channel)[0].trials_weight for result in results)
     overlapping = _find_overlapping_quantities(results, dataset, analysis)
     return MethodResult(method.name, tuple(results), left_out, weights, overlapping, rankings)
+
+
+def _list_regions(method: Method, analysis: Analysis) -> list[Region]:
+    return [region for region in analysis.regions if region.allows_cuts or method.name == "inclusive"]
 
 
 def _train_region(

@@ -9,8 +9,7 @@ import sys
 from snakemake_interface_executor_plugins.settings import DeploymentMethod
 
 import hepad
-from hepad.analysis.settings import TableSettings
-from hepad.config import Config
+from hepad.config import Config, SpectrumSettings
 from hepad.core.checksums import compute_code_hash, compute_fingerprint
 from hepad.core.errors import InputError
 from hepad.search.methods import METHODS, resolve_methods
@@ -103,7 +102,7 @@ def pass_settings(*keys, dataset=(), fingerprint=None, **sections):
 
 def pass_event_settings(*keys, dataset=(), **arguments):
     """Return `pass_settings` with all that `Job.load_events` needs, for a rule that has the inputs EVENTS."""
-    return pass_settings("channels", *keys, dataset=[*TableSettings.model_fields, *dataset], **arguments)
+    return pass_settings("channels", *keys, dataset=[*SpectrumSettings.model_fields, *dataset], **arguments)
 
 
 def pass_files(wildcards, input, output):

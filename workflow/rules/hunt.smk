@@ -43,7 +43,7 @@ def check_datasets(jobs):
             if dataset.frozen and dataset.frozen.resolve() == Path(f"{RESULTS}/{name}_models").resolve():
                 raise InputError(f"frozen: {dataset.frozen} is an output of the same data set; copy it elsewhere")
             check_options(methods, has_frozen=bool(dataset.frozen), has_reference=bool(dataset.reference))
-            if name in extracted and (dataset.mass or dataset.column_request.columns):
+            if name in extracted and (dataset.mass or dataset.objects or dataset.column_request.columns):
                 check_columns(CONFIG, dataset)
         except InputError as error:
             sys.exit(f"Error: {error}")

@@ -1,0 +1,30 @@
+"""Hunts in the masses of objects."""
+
+import awkward as ak
+import numpy as np
+import pytest
+from hunts import run_hunt
+from object_events import make_background, make_muon_jet_signal
+
+
+@pytest.fixture(scope="module")
+def hunt():
+    events = ak.concatenate([make_background(8000), make_muon_jet_signal(250, 500)])
+    return run_hunt(events, "inclusive", "scan", objects={"max_objects": 2, "min_final_state_events": 1100})
+
+
+def test_a_resonance_is_one_excess_in_the_right_spectrum(hunt):
+    summary = hunt.summary()
+    assert (summary["verdict"], summary["variable"]) == ("discovery", "m_muon1_jet1")
+    assert summary["mass"] == pytest.approx(500, rel=0.03)
+    (excess,) = summary["excesses"]
+    channels = {entry["channel"] for entry in (excess, *excess["appearances"])}
+    assert {"all.m_muon1_jet1", "1mu_1j.m_muon1_jet1"} <= channels
+    assert not excess["combined"]  # a final state's events are among all events
+    assert "absorb any signal" in summary["left_out"]["scan"]["all"]
+
+
+def test_the_event_list_has_the_leading_excess(hunt):
+    selected = hunt.events.query("selected")
+    assert len(selected) == hunt.summary()["observed"]
+    assert np.mean(selected["event"] >= 8000) > 0.5
