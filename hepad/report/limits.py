@@ -109,8 +109,8 @@ def build_selections_section(limits: Limits) -> Iterator[Block]:
         "The observed counts in a mass window play no part in the choice. The absorbed fraction is the part "
         "of the selected signal that the background model follows, and is subtracted; for a scan it comes "
         "from injecting the signal and training the model further. Limits are asymptotic, and approach those "
-        "of exact counting where little background lies under the peak. Fit Z is the goodness of fit with a free "
-        f"signal, in standard deviations, and must be at most {MAX_GOODNESS_OF_FIT:g}.",
+        "of exact counting where little background lies under the peak. Fit Z is the goodness of fit with "
+        f"a free signal, in standard deviations, and must be at most {MAX_GOODNESS_OF_FIT:g}.",
     )
     yield Table(
         ("Signal", "Selection", "Background", "Efficiency", "Absorbed", "Fit Z", "Limit from"),

@@ -12,7 +12,7 @@ from hepad.analysis.dataset import Dataset
 from hepad.analysis.preselection import apply_cut
 from hepad.analysis.trigger_steps import exclude_trigger_steps
 from hepad.core.errors import InputError, Unsupported
-from hepad.core.types import Array
+from hepad.core.types import Array, Interval
 from hepad.review.context import HuntContext
 from hepad.review.overlap import find_overlap
 from hepad.review.spectra import exclude_masks, fit_cut_spectrum
@@ -30,6 +30,7 @@ from hepad.stats.significance import PValue, Verdict
 from hepad.stats.spectrum import Spectrum, fit_fixed_shape, select_bins
 from hepad.stats.tails import compute_log_binomial_tail, compute_log_poisson_tail
 
+_MIN_RANGE_FRACTION = 0.1  # of the new events in the searched range, relative to the first sample
 _EVENTS_PER_TERM, _MAX_SHAPE_TERMS = 30, 2  # of the polynomial that multiplies the smooth model's shape
 
 
@@ -83,6 +84,7 @@ def confirm_finding(hunted: HuntContext, events: Dataset) -> Confirmation:
     """Test the leading selection and window of `hunted` on those of `events` that it did not hold."""
     finding, files = hunted.hunt.finding, ", ".join(events.provenance.files)
     events = hunted.preselect_for_finding(events)
+    _require_same_range(hunted, events)
     overlap = find_overlap(hunted.dataset, events, hunted.analysis)
     if overlap.is_repeated.all():
         raise InputError(
@@ -127,6 +129,26 @@ def confirm_finding(hunted: HuntContext, events: Dataset) -> Confirmation:
         next_p=math.exp(compute_log_p(spectrum, inside, observed + 1)),
         checks=(check_goodness_of_fit(spectrum, bump, others), *events.checks),
     )
+
+
+def _require_same_range(hunted: HuntContext, events: Dataset) -> None:
+    """Raise `InputError` if next to none of `events` is in the searched range, as with another unit."""
+    finding = hunted.hunt.finding
+    column = finding.variable.column
+    searched = Interval(*finding.test.hunt.spectrum.edges[[0, -1]])
+    first, second = (sample.read_column(column) for sample in (hunted.dataset, events))
+    is_inside = searched.contains(second)
+    if is_inside.mean() <= _MIN_RANGE_FRACTION * searched.contains(first).mean():
+        count = (
+            f"only {is_inside.sum():,} of the {len(second):,} events are"
+            if is_inside.any()
+            else "no event is"
+        )
+        raise InputError(
+            f"{', '.join(events.provenance.files)}: {count} in the range of the search, {searched.low:.4g} "
+            f"to {searched.high:.4g}; the median of {column} is {np.nanmedian(second):.4g}, and was "
+            f"{np.nanmedian(first):.4g} in the first sample, so check its unit"
+        )
 
 
 def _fit_selection(hunted: HuntContext, channel: Channel) -> Spectrum:

@@ -80,6 +80,41 @@ def test_an_overlap_in_a_mass_alone_is_rejected(make_mass_table):
         hepad.confirm(result, pd.concat([second, first[:4000]]))
 
 
+@pytest.fixture(scope="module", params=[[], ["x", "y"]], ids=["mass alone", "three columns"])
+def table_result(request, make_mass_table):
+    return run_hunt(make_mass_table(10_000, 400), "inclusive", mass="M", features=request.param)
+
+
+ROUNDINGS = {
+    "3 decimals": lambda table: table.round(3),
+    "1 decimal": lambda table: table.round(1),
+    "4 digits": lambda table: table.map(lambda value: float(f"{value:.4g}")),
+    "6 digits": lambda table: table.map(lambda value: float(f"{value:g}")),
+    "2 decimals in single precision": lambda table: table.round(2).astype(np.float32),
+}
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_rounded_copies_are_rejected_and_rounded_new_events_are_not(table_result, make_mass_table, rounding):
+    with pytest.raises(InputError, match="events were in the first sample"):
+        hepad.confirm(table_result, ROUNDINGS[rounding](make_mass_table(10_000, 400)))
+    confirmation = hepad.confirm(table_result, ROUNDINGS[rounding](make_mass_table(10_000, 400, seed=1)))
+    assert confirmation.verdict == "discovery"
+    assert confirmation.overlap_count <= 20
+
+
+def test_copies_that_were_computed_from_rounded_momenta_are_rejected(first_result, halves):
+    with pytest.raises(InputError, match="events were in the first sample"):
+        hepad.confirm(first_result, 1.001 * halves[0].round(1))
+
+
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_a_sample_in_another_unit_is_rejected(table_result, make_mass_table, factor):
+    second = make_mass_table(10_000, 400, seed=1)
+    with pytest.raises(InputError, match=r"no event is in the range of the search.*check its unit"):
+        hepad.confirm(table_result, second.assign(M=factor * second["M"]))
+
+
 def test_the_result_of_a_hunt_is_not_overwritten(first_result, halves, tmp_path):
     (tmp_path / "result.json").write_text('{"format_version": 1, "cut_flow": {}}')
     with pytest.raises(InputError, match="was not written by `hepad confirm`"):

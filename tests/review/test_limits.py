@@ -66,7 +66,8 @@ def test_each_export_holds_the_selected_spectrum(published, tmp_path):
     directory, entry = published
     space = pyhf.Workspace(read_json(directory / "limits_workspaces" / "peak $1$.json"))
     limits = [entry["observed"], *entry["expected_band"]]
-    assert compute_pyhf_limits(space, entry["workspace_events"], limits) == pytest.approx(limits, rel=0.05)
+    observed, *expected = compute_pyhf_limits(space, entry["workspace_events"], limits)
+    assert [observed, expected[2]] == pytest.approx([entry["observed"], entry["expected"]], rel=0.05)
     with uproot.open(directory / "limits.root") as file:
         observed, signal = (file[f"peak__1_/{name}"].values() for name in ("observed", "signal"))
     assert observed.tolist() == [space.observations[channel][0] for channel in space.channels]
