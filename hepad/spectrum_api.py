@@ -1,17 +1,21 @@
-"""`hepad.bumphunt`: the search in one binned spectrum. It imports neither pandas nor torch."""
+"""`hepad.bumphunt`: the search in binned spectra. For a single one, it imports neither pandas nor torch."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hepad.core.errors import InputError
 from hepad.core.parallel import get_core_count
 from hepad.core.types import Array, Interval
+from hepad.data.location import SourceLocation
+from hepad.data.spectrum_file import SpectrumFile, merge_bins, require_histogram_count, validate_spectrum
+from hepad.search.spectrum_options import SpectrumOptions
 from hepad.stats.result import SpectrumSearch
-from hepad.stats.search import search_counts, search_spectrum
 from hepad.stats.settings import COLLISION_ENERGY, BumpSettings
-from hepad.stats.spectrum import known_background
+
+if TYPE_CHECKING:
+    from hepad.search.hunt import Hunt
 
 
 def bumphunt(
@@ -22,26 +26,77 @@ def bumphunt(
     energy: float | None = COLLISION_ENERGY,
     resolution: float | None = None,
     mask: Sequence[Any] = (),
+    rebin: int = 1,
     seed: int = 0,
     threads: int | None = None,
     **scan: Any,
-) -> SpectrumSearch:
-    """Search one spectrum, and return every excess with its checks.
+) -> SpectrumSearch | Hunt:
+    """Search one spectrum or many, and return every excess with its checks.
 
     Args:
         edges: The bin edges; or a 1D histogram of the data (`hist`, uproot or any other UHI object), in which
-            case the next argument or `expected` is the background.
+            case the next argument or `expected` is the background. A mapping of names to histograms, or to
+            (edges, observed) pairs, searches them all and returns a `Hunt`; `expected` is then a mapping.
         observed: The count in each bin.
         expected: The known background in each bin, as an array or a histogram. Without it, one is fitted.
         energy: The collision energy for the dijet function; None to use only the local side-band model.
         resolution: Sigma over mass, which sets the window widths of the local side-band model.
         mask: One (low, high) interval or several, to keep out of every fit and test.
+        rebin: The number of adjacent bins to merge.
         seed: The seed of the toys.
-        threads: The number of threads; by default, one for each core.
+        threads: The number of threads, or of processes for many spectra; by default, one for each core.
         **scan: Fields of `BumpSettings`.
     """
+    options = parse_options(energy, resolution, mask, seed, **scan)
+    threads = int(threads or get_core_count())
+    if not isinstance(rebin, int | np.integer) or rebin < 1:
+        raise InputError(f"rebin must be a positive integer; got {rebin!r}")
+    if isinstance(edges, Mapping):
+        from hepad.search.histograms import search_histograms
+
+        spectra = _convert_mapping(edges, observed if expected is None else expected, rebin)
+        return search_histograms(spectra, options, threads)
+    return options.search_bins(_convert_spectrum(edges, observed, expected, rebin), threads)
+
+
+def parse_options(
+    energy: float | None = COLLISION_ENERGY,
+    resolution: float | None = None,
+    mask: Sequence[Any] = (),
+    seed: int = 0,
+    **scan: Any,
+) -> SpectrumOptions:
+    """Return the validated arguments of `bumphunt` that apply to every spectrum."""
     scan = {key: value.item() if isinstance(value, np.generic) else value for key, value in scan.items()}
+    for name, value in (("energy", energy), ("resolution", resolution)):
+        if value is not None and not 0 < value < np.inf:
+            raise InputError(f"{name} must be a positive number; got {value}")
     settings = BumpSettings.validate_config(scan)
+    return SpectrumOptions(settings, energy, resolution, tuple(_parse_masks(mask)), int(seed))
+
+
+def _convert_mapping(
+    histograms: Mapping[Any, Any], backgrounds: Any, rebin: int
+) -> dict[str, SpectrumFile | InputError]:
+    """Return each of `histograms` with its entry of `backgrounds`, or the reason that it is no spectrum."""
+    require_histogram_count(len(histograms))
+    if backgrounds is not None and not (
+        isinstance(backgrounds, Mapping) and all(key in histograms for key in backgrounds)
+    ):
+        raise InputError("with a mapping of histograms, the background is a mapping with their names")
+    spectra: dict[str, SpectrumFile | InputError] = {}
+    for name, histogram in histograms.items():
+        is_pair = isinstance(histogram, tuple | list) and len(histogram) == 2
+        edges, observed = histogram if is_pair else (histogram, None)
+        try:
+            spectra[str(name)] = _convert_spectrum(edges, observed, (backgrounds or {}).get(name), rebin)
+        except InputError as error:
+            spectra[str(name)] = error
+    return spectra
+
+
+def _convert_spectrum(edges: Any, observed: Any, expected: Any, rebin: int) -> SpectrumFile:
+    """Return the arrays of the arguments of `bumphunt`, any of which may be a histogram."""
     if _is_histogram(edges):
         if observed is not None and expected is not None:
             raise InputError("with a histogram of the data, give the background once")
@@ -56,23 +111,17 @@ def bumphunt(
             raise InputError("the histogram of the data has weights; it must hold unweighted counts")
     if _is_histogram(expected):
         expected = _get_values("expected", expected, edges)
-    for name, value in (("energy", energy), ("resolution", resolution)):
-        if value is not None and not 0 < value < np.inf:
-            raise InputError(f"{name} must be a positive number; got {value}")
-    masks, seed, threads = _parse_masks(mask), int(seed), int(threads or get_core_count())
-    if expected is None:
-        return search_counts(
-            edges,
-            observed,
-            settings,
-            energy=energy,
-            resolution=resolution,
-            masks=masks,
-            seed=seed,
-            threads=threads,
-        )
-    spectrum = known_background(edges, observed, expected)
-    return search_spectrum(spectrum, settings, masks=masks, seed=seed, threads=threads)
+    if rebin == 1:
+        return SpectrumFile(edges, observed, expected)
+    if any(np.shape(values) != (len(edges) - 1,) for values in (observed, expected) if values is not None):
+        raise InputError(f"{len(edges)} edges need {len(edges) - 1} counts")
+    arrays = [
+        np.asarray(values, float)
+        for values in (edges[:-1], edges[1:], observed, expected)
+        if values is not None
+    ]
+    location = SourceLocation("the spectrum", range(1, len(edges)), "bin")
+    return merge_bins(location.path, validate_spectrum(location, *arrays), rebin)
 
 
 def _is_histogram(value: Any) -> bool:

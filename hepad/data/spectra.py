@@ -2,9 +2,8 @@
 
 import logging
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,13 +14,17 @@ from hepad.data.hepdata.csv_layout import is_hepdata_csv, read_csv_variables
 from hepad.data.hepdata.variables import DependentVariable
 from hepad.data.hepdata.yaml_layout import read_yaml_variables
 from hepad.data.location import SourceLocation, format_names, report_read_errors
+from hepad.data.spectrum_file import (
+    MAX_STORED_BINS,
+    SpectrumFile,
+    merge_bins,
+    require_bin_count,
+    validate_spectrum,
+)
 from hepad.data.text_numbers import parse_columns
 from hepad.data.text_table import TextTable, find_text_table
 
 logger = logging.getLogger(__name__)
-
-MAX_BINS = 2000
-MAX_COUNT = 10**9  # in one bin
 
 # The column names of each quantity of a text table, in lower case.
 _COLUMN_NAMES = {
@@ -39,25 +42,22 @@ _CENTRE_ROUNDING = 0.02  # relative to the bin width
 _SOURCE_WITH_NAMES = re.compile(r"(?P<path>.*\.(root|ya?ml|[ct]sv|txt)):(?P<names>.*)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class SpectrumFile:
-    """Adjacent bins in ascending order: n + 1 edges, n counts, and the background if the file has one."""
-
-    edges: Array
-    observed: Array
-    expected: Array | None
-
-
-def read_spectrum(source: str | Path) -> SpectrumFile:
+def read_spectrum(source: str | Path, rebin: int = 1) -> SpectrumFile:
     """Return the spectrum at `source`, which is `FILE`, `FILE:DATA` or `FILE:DATA,BACKGROUND`.
 
     The file is a CSV table, a HEPData table as CSV or YAML, or a ROOT file. The names select histograms of a
     ROOT file, or dependent variables of a HEPData table. Raises InputError unless it holds event counts.
+    Each `rebin` adjacent bins are merged.
     """
-    path, names = _parse_source(source)
+    path, names = parse_source(source)
+    return merge_bins(path, _read_file(path, names), rebin)
+
+
+def _read_file(path: Path, names: list[str]) -> SpectrumFile:
     if path.suffix.lower() == ".root":
-        with report_read_errors(path, "ROOT"):
-            return _read_histograms(path, names)
+        from hepad.data.histograms import read_histogram  # imports uproot
+
+        return read_histogram(path, names)
     if path.suffix.lower() in (".yaml", ".yml"):
         with report_read_errors(path, "HEPData YAML"):
             return _convert_hepdata(path, read_yaml_variables(path), names)
@@ -69,7 +69,8 @@ def read_spectrum(source: str | Path) -> SpectrumFile:
         return _read_csv(path)
 
 
-def _parse_source(source: str | Path) -> tuple[Path, list[str]]:
+def parse_source(source: str | Path) -> tuple[Path, list[str]]:
+    """Return the file of `source`, and the names after its colon."""
     match = _SOURCE_WITH_NAMES.fullmatch(str(source))
     if not match or Path(source).is_file():
         return Path(source), []
@@ -83,14 +84,14 @@ def _read_csv(path: Path) -> SpectrumFile:
     quantities = ["low", "high", "observed"] if has_edges else ["centre", "observed"]
     quantities += ["expected"] if "expected" in table.names else []
     indices = {quantity: _find_quantity(table, quantity) for quantity in quantities}
-    rows, location = table.read_first_rows(MAX_BINS + 1)
-    _require_bin_count(path, len(rows))
+    rows, location = table.read_first_rows(MAX_STORED_BINS + 1)
+    require_bin_count(path, len(rows))
     columns = {quantity: [row[index] for row in rows] for quantity, index in indices.items()}
     values = parse_columns(columns, table.delimiter, location)
     if has_edges:
-        return _validate_spectrum(location, *values)
+        return validate_spectrum(location, *values)
     edges = _compute_edges(location, values[0])
-    return _validate_spectrum(location, edges[:-1], edges[1:], *values[1:])
+    return validate_spectrum(location, edges[:-1], edges[1:], *values[1:])
 
 
 def _find_quantity(table: TextTable, quantity: str) -> int:
@@ -128,8 +129,8 @@ def _compute_edges(location: SourceLocation, centres: Array) -> Array:
 
 def _convert_hepdata(path: Path, variables: list[DependentVariable], selectors: list[str]) -> SpectrumFile:
     data, *backgrounds = select_columns(path, variables, selectors)
-    _require_bin_count(path, len(data.values))
-    spectrum = _validate_spectrum(data.location, data.low, data.high, data.values)
+    require_bin_count(path, len(data.values))
+    spectrum = validate_spectrum(data.location, data.low, data.high, data.values)
     if not backgrounds:
         return spectrum
     (background,) = backgrounds
@@ -144,76 +145,4 @@ def _convert_hepdata(path: Path, variables: list[DependentVariable], selectors: 
         )
     numbers = np.array(background.location.numbers)[has_data].tolist()
     location = SourceLocation(path, numbers, background.location.noun)
-    return _validate_spectrum(location, low, high, data.values[has_background], background.values[has_data])
-
-
-def _read_histograms(path: Path, names: list[str]) -> SpectrumFile:
-    from hepad.data.root_file import list_objects, open_root
-
-    with open_root(path) as file:
-        available = list_objects(file, "TH1*")
-        if not available:
-            keys = format_names(file.keys(cycle=False))
-            raise InputError(f"{path}: no one-dimensional histogram; found {keys}")
-        data, *background = (file[name] for name in _select_histograms(path, names, available))
-    edges = data.axis().edges()
-    _require_bin_count(path, len(edges) - 1)
-    if not all(_is_same_binning(edges, histogram.axis().edges()) for histogram in background):
-        raise InputError(f"{path}: the histograms {format_names(names)} have different bins")
-    location = SourceLocation(path, range(1, len(edges)), "bin")
-    contents = (histogram.values().astype(float) for histogram in (data, *background))
-    spectrum = _validate_spectrum(location, edges[:-1], edges[1:], *contents)
-    _require_unweighted(location, data)
-    return spectrum
-
-
-def _select_histograms(path: Path, names: list[str], available: list[str]) -> list[str]:
-    listing = format_names(available)
-    if len(names or available) > (2 if names else 1):
-        raise InputError(f"{path}: of the histograms {listing}, name FILE:DATA or FILE:DATA,BACKGROUND")
-    for name in names:
-        if name.partition(";")[0] not in available:
-            raise InputError(f"{path}: no one-dimensional histogram named {name}; found {listing}")
-    return names or available
-
-
-def _require_unweighted(location: SourceLocation, histogram: Any) -> None:
-    variances = histogram.variances()
-    valid = np.isclose(variances, histogram.values(), rtol=1e-4) | (variances == 0)
-    location.require(
-        valid, "the sum of squared weights", variances, "not the count: the data must be unweighted"
-    )
-
-
-def _require_bin_count(path: Path, bin_count: int) -> None:
-    if not 0 < bin_count <= MAX_BINS:
-        raise InputError(f"{path}: {f'more than the limit of {MAX_BINS}' if bin_count else 'no'} bins")
-
-
-def _is_same_binning(first: Array, second: Array) -> bool:
-    return first.shape == second.shape and bool(_compare_edges(first, second, np.diff(first).min()).all())
-
-
-def _compare_edges(first: Array, second: Array, width: Array) -> Array:
-    """Return whether each pair of edges is equal up to rounding, relative to the bin `width`."""
-    return np.abs(first - second) <= 1e-4 * width
-
-
-def _validate_spectrum(
-    location: SourceLocation, low: Array, high: Array, observed: Array, expected: Array | None = None
-) -> SpectrumFile:
-    for name, edge in (("low", low), ("high", high)):
-        location.require(np.isfinite(edge), name, edge, "but must be a finite number")
-    location.require(high > low, "high", high, "but must lie above low")
-    is_sorted = np.append(True, low[1:] >= low[:-1])
-    location.require(is_sorted, "low", low, "below the previous bin's: the bins are unsorted")
-    previous = np.append(low[0], high[:-1])
-    adjacent = _compare_edges(low, previous, high - low)
-    location.require(adjacent | (low > previous), "low", low, "inside the previous bin: the bins overlap")
-    location.require(adjacent, "low", low, "beyond the previous bin's end: the bins leave a gap")
-    for name, values in (("observed", observed), ("expected", expected)):
-        if values is not None:
-            location.require(~(values < 0), name, values, "but counts cannot be negative")
-            location.require(values <= MAX_COUNT, name, values, f"but must be a number up to {MAX_COUNT:,}")
-    counts = location.convert_to_integers("observed", observed, MAX_COUNT)
-    return SpectrumFile(np.append(low, high[-1]), counts, expected)
+    return validate_spectrum(location, low, high, data.values[has_background], background.values[has_data])

@@ -8,6 +8,7 @@ from typing import Any
 from hepad.jets.embedding import EMBEDDING_COLUMNS
 from hepad.report.document import Block, Heading, Paragraph, Table
 from hepad.search.hunt import Hunt
+from hepad.search.verdict import count_quantities
 
 _MAX_FILES = 4
 _PAIRS_PER_ROW = 3
@@ -21,7 +22,8 @@ def build_provenance_section(hunt: Hunt) -> Iterator[Block]:
         yield Paragraph(f"Input: {_join_names(hunt.files, _MAX_FILES)}.")
     total = max(hunt.cut_flow.values(), default=1)
     rows = [(step, f"{count:,}", f"{count / total:.1%}") for step, count in hunt.cut_flow.items()]
-    yield Table(("Events that are", "Number", "Fraction"), rows)
+    if rows:
+        yield Table(("Events that are", "Number", "Fraction"), rows)
     for note in hunt.notes:
         yield Paragraph(f"Note: {note}.")
     yield from _build_features_section(hunt)
@@ -34,7 +36,9 @@ def build_left_out_methods_section(hunt: Hunt) -> Iterator[Block]:
     """Yield a note for each reason why methods of `hunt` did not run in some channel."""
     methods_by_reason: dict[str, list[str]] = {}
     for result in hunt.results:
-        for reason in result.left_out.values():
+        # Among many spectra, each one that is left out is listed elsewhere.
+        is_listed_elsewhere = result.channels and count_quantities(hunt.results) > 1
+        for reason in () if is_listed_elsewhere else result.left_out.values():
             methods_by_reason.setdefault(reason, []).append(result.method)
     for reason, methods in methods_by_reason.items():
         yield Paragraph(f"Not run: {', '.join(dict.fromkeys(methods))} ({reason}).", "note")

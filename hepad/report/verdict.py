@@ -20,13 +20,14 @@ from hepad.report.formatting import (
     format_source,
     format_window,
 )
+from hepad.report.overview import build_appearances_section, build_overview_section
 from hepad.report.panels import draw_panel_rows
 from hepad.report.provenance import build_left_out_methods_section
 from hepad.report.selection_spectra import plot_leading_spectrum, plot_selection
 from hepad.report.spectra import SIGNIFICANCE_NOTE
 from hepad.search.hunt import Hunt
 from hepad.search.selections import ScanSelection
-from hepad.search.verdict import Finding
+from hepad.search.verdict import Finding, count_quantities
 
 _FINDING_HEADER = ("Verdict", "Global", "Local", "Window", "Observed", "Background")
 _METHOD_DESCRIPTIONS = {
@@ -48,6 +49,8 @@ def build_verdict_section(hunt: Hunt) -> Iterator[Block]:
         yield Paragraph(f"No claim can be made: {check}.", "warning")
     yield Paragraph(" ".join(_explain_finding(finding, len(excesses))))
     yield Paragraph(" ".join(_explain_significance(finding)))
+    if count_quantities(hunt.results) > 1:
+        yield from build_overview_section(hunt)
     figure, (axes,) = create_figure(panel_height=3.9 if len(excesses) > 1 else 4.6)
     yield Plot(figure, _format_caption(finding, plot_leading_spectrum(axes, hunt)))
     if excesses:
@@ -61,6 +64,7 @@ def build_verdict_section(hunt: Hunt) -> Iterator[Block]:
             for excess in excesses
         ]
         yield Table(("Fitted mass", *_FINDING_HEADER, "Found by"), rows)
+        yield from build_appearances_section(hunt)
     for test in finding.test.further:
         if test.failures:
             window = append_unit(format_window(test.hunt.bump.window), finding.variable)

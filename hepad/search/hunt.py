@@ -13,7 +13,7 @@ from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.core.errors import InputError
 from hepad.search.appearances import EventMatcher
-from hepad.search.coverage import list_untested_spectra
+from hepad.search.coverage import list_channel_findings, list_untested_spectra, summarise_spectrum
 from hepad.search.execution import run_method, train_method
 from hepad.search.findings import CombinedFindings, combine_results
 from hepad.search.frozen import FrozenModels
@@ -25,6 +25,11 @@ from hepad.search.verdict import Finding, count_quantities
 logger = logging.getLogger(__name__)
 
 _PACKAGES = ("numpy", "scipy", "numba", "torch", "nflows", "lightgbm")
+
+
+def read_versions() -> dict[str, str]:
+    """Return the versions of hepad and of the packages that a result depends on."""
+    return {"hepad": __version__} | {package: version(package) for package in _PACKAGES}
 
 
 def format_label(title: str, simulated: bool) -> str:
@@ -102,6 +107,7 @@ class Hunt:
             "left_out": {result.method: result.left_out for result in self.results if result.left_out},
             "spectrum_count": len({entry.channel for result in self.results for entry in result.channels}),
             "variable_count": count_quantities(self.results),
+            "spectra": [summarise_spectrum(finding) for finding in list_channel_findings(self.results)],
             "untested": [asdict(spectrum) for spectrum in list_untested_spectra(self.results)],
             "features": self.features,
             "excluded_features": self.excluded_features,
@@ -159,7 +165,7 @@ def run_hunt(
         files=list(provenance.files),
         cut_flow=dataset.cut_flow,
         settings=description or settings.model_dump(mode="json"),
-        versions={"hepad": __version__} | {package: version(package) for package in _PACKAGES},
+        versions=read_versions(),
         results=results,
         findings=combine_results(results, EventMatcher(dataset, analysis).explains),
         notes=dataset.notes,
