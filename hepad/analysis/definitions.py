@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hepad.analysis.expression import join_conditions
+from hepad.analysis.final_state import FinalState
 from hepad.analysis.scan_model import ScanModel
 from hepad.analysis.variable import Variable
 
@@ -34,6 +35,7 @@ class Region:
     has_images: bool = False  # whether the data set's images describe this region's events
     direction_columns: tuple[tuple[str, str], ...] = ()  # (eta, phi) of each object, for the report
     tagger_selection: str | None = None  # a further expression, of scores that only some tables have
+    final_state: FinalState = field(default_factory=FinalState)
     allows_cuts: bool = True  # false if only the uncut spectra are searched
     has_kinematic_features: bool = False  # `features` determine the masses, which only a flat cut tolerates
 
@@ -59,6 +61,12 @@ class Analysis:
     # (column, mass column): a step in the spectrum of the first makes a bump in the second.
     trigger_columns: tuple[tuple[str, str], ...] = ()
     unavailable_channels: tuple[tuple[str, str], ...] = ()  # (name, reason) of those the table cannot fill
+
+    @property
+    def final_state(self) -> FinalState:
+        """The final state, which all regions share."""
+        (final_state,) = {region.final_state for region in self.regions}
+        return final_state
 
     @property
     def variables(self) -> list[Variable]:

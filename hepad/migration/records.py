@@ -5,11 +5,20 @@ from typing import Any
 
 from hepad.migration import JsonObject
 from hepad.migration.combination import add_findings
+from hepad.migration.measurement import add_axis_labels, add_peak_resolution
+
+
+def _rename_grid_mask(grid: JsonObject) -> JsonObject:
+    return {"is_unmasked" if key == "is_open" else key: value for key, value in grid.items()}
+
 
 # For each record type, the keys that identify it in format version 1, and the function that returns its
 # present form. A record is converted before those inside it, so its function sees them as released.
 _MIGRATIONS: tuple[tuple[set[str], Callable[[JsonObject], JsonObject]], ...] = (
     ({"cut_flow", "versions", "results"}, add_findings),  # Hunt
+    ({"edges", "is_open"}, _rename_grid_mask),  # MassGrid
+    ({"kind", "fitted", "projections"}, add_axis_labels),  # Measurement
+    ({"channel", "limits"}, add_peak_resolution),  # PeakLimits
 )
 
 

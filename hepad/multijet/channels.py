@@ -11,6 +11,7 @@ from hepad.analysis.variable import Variable
 from hepad.jets.embedding import EMBEDDING_COLUMNS, NETWORK_COLUMNS, SIGNAL_SCORE_COLUMNS, has_embedding
 from hepad.multijet.covariates import has_momenta
 from hepad.multijet.dijet import DijetModel
+from hepad.multijet.final_state import MultijetFinalState
 from hepad.multijet.network_dijet import NetworkDijetModel
 from hepad.multijet.settings import ChannelSettings
 from hepad.multijet.trijet import TrijetModel
@@ -58,11 +59,6 @@ def define_multijet_analysis(
         trigger_columns=(("jet1_pt", mass_column),) if "jet1_pt" in columns else (),
         unavailable_channels=tuple(unavailable),
     )
-
-
-def is_multijet(analysis: Analysis) -> bool:
-    """Return whether `analysis` searches the dijet or trijet channel."""
-    return any(isinstance(region.scan_model, DijetModel | TrijetModel) for region in analysis.regions)
 
 
 def select_all_dijets(dataset: Dataset, analysis: Analysis) -> Channel:
@@ -115,4 +111,5 @@ def _define_region(
         kinematic_features=kinematic,
         embedding_features=EMBEDDING_COLUMNS if network_columns else (),
         direction_columns=pair_direction_columns(kinematic, columns),
+        final_state=MultijetFinalState(),
     )

@@ -12,9 +12,10 @@ from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array, Interval
+from hepad.measurement.variations import FitOptions
 from hepad.multijet.channels import select_all_dijets, select_all_trijets
 from hepad.multijet.covariates import JetCovariates
-from hepad.multijet.peak_fit import FitOptions, InitialPeak, JetPeak, fit_jet_peak
+from hepad.multijet.peak_fit import InitialPeak, JetPeak, fit_jet_peak
 from hepad.multijet.resolution import PAIR_FRACTION_RESOLUTION, from_resolution_units, to_resolution_units
 from hepad.multijet.shapes import SHAPES
 from hepad.search.binning import MIN_EVENTS

@@ -9,6 +9,7 @@ import numpy as np
 
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array, Interval
+from hepad.measurement.variations import FitOptions
 from hepad.multijet.covariates import MAX_SEPARATION, JetCovariates
 from hepad.multijet.peak_model import (
     CellGrid,
@@ -38,16 +39,8 @@ _MIN_EVENTS = 20
 # The largest fitted yield of two daughters in `response.csv`, and the background events beneath them.
 _CALIBRATED_YIELD, _CALIBRATED_BACKGROUND = 560, 250_000
 _MIN_OPEN_BINS = 10
+_TIGHT_SEPARATION = 1.7  # in rapidity
 _CONSTRAINT_YIELD = 30  # the excess times its purity that halves the background's higher-order priors
-
-
-@dataclass(frozen=True)
-class FitOptions:
-    """The choices that the robustness page varies."""
-
-    bin_scale: float = 1.0  # a factor on every bin width
-    max_separation: float = MAX_SEPARATION
-    extra_terms: int = 0  # of the background's polynomials
 
 
 @dataclass(frozen=True)
@@ -95,7 +88,8 @@ def fit_jet_peak(
     """
     cells = make_cell_grid(covariates, initial.inner, options.bin_scale)
     log_mass = np.log(mass / initial.mass)
-    is_fitted = covariates.rapidity_separation < options.max_separation
+    max_separation = _TIGHT_SEPARATION if options.is_tightened else MAX_SEPARATION
+    is_fitted = covariates.rapidity_separation < max_separation
     for positions, limits in zip(cells.values.T, cells.edges, strict=True):
         is_fitted &= (positions >= limits[0]) & (positions < limits[-1])
     if np.count_nonzero(is_fitted & (np.abs(log_mass) < _HALF_RANGE)) < _MIN_EVENTS:

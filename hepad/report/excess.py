@@ -10,19 +10,13 @@ from matplotlib.ticker import MaxNLocator
 
 from hepad.analysis.variable import Variable
 from hepad.core.types import Array, Interval
+from hepad.measurement.record import Display, Measurement
 from hepad.report.document import Block, Heading, Paragraph, Plot, Table
 from hepad.report.figures import BLUE, GREY, RED, add_lower_panel, create_figure
 from hepad.report.spectra import add_spectrum_legend, format_axis_label, plot_counts
 from hepad.report.ticks import set_log_count_axis
 from hepad.stats.estimates import Projection
-from hepad.unblinding.displays import Display
-from hepad.unblinding.measurement import Measurement
 
-_JET_AXIS_LABELS = {
-    "daughters": ("$m_{jj}$ [GeV]", "Heavy jet mass [GeV]", "Light jet mass [GeV]"),
-    "pair": ("$m_{jjj}$ [GeV]", "Jet pair mass / $m_{jjj}$"),
-    "plain": ("$m_{jj}$ [GeV]",),
-}
 _SHAPE_LABELS = {"tau21": r"$\tau_{21}$", "tau32": r"$\tau_{32}$", "multiplicity": "multiplicity"}
 _MIN_LOG_BACKGROUND, _MAX_LINEAR_RATIO = 10, 30  # beyond both, a linear axis would hide the background
 _PRONG_NAMES = (
@@ -37,16 +31,12 @@ _PRONG_NAMES = (
 def build_fit_plot(measurement: Measurement, variable: Variable) -> Plot:
     """Return the plot of each projection of `measurement`, which searched `variable`."""
     count = len(measurement.projections)
-    if measurement.kind == "spectrum":
-        labels: Sequence[str] = [format_axis_label(variable)] * count
-        caption = "The fit to the selected events, and to all events." if count > 1 else "The fit."
+    labels = [format_axis_label(variable)] * (count - len(measurement.inner_labels))
+    labels += measurement.inner_labels
+    if measurement.inner_labels:
+        caption = "The fit on each axis, for the events near the peak on the other axes."
     else:
-        labels = _JET_AXIS_LABELS[measurement.kind]
-        caption = (
-            "The fit on each axis, for the events near the peak on the other axes."
-            if count > 1
-            else "The fit."
-        )
+        caption = "The fit to the selected events, and to all events." if count > 1 else "The fit."
     figure, panels = create_figure(count, panel_height=2.8)
     for axes, label, projection in zip(panels, labels, measurement.projections, strict=True):
         _plot_projection(axes, projection, label, max_ticks=10 // count + 1)

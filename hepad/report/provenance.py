@@ -1,15 +1,15 @@
 """The section that records what a hunt read, and what it takes to repeat it."""
 
+import re
 from collections.abc import Iterator
 from itertools import batched, chain
-from string import digits
 from typing import Any
 
-from hepad.jets.embedding import EMBEDDING_COLUMNS
 from hepad.report.document import Block, Heading, Paragraph, Table
 from hepad.search.hunt import Hunt
 from hepad.search.verdict import count_quantities
 
+_EMBEDDING_INDEX = re.compile(r"(?<=_embedding)\d+$")
 _MAX_FILES = 4
 _PAIRS_PER_ROW = 3
 _MAX_NAMES = 80  # in one list of columns; result.json has them all
@@ -53,7 +53,7 @@ def _build_features_section(hunt: Hunt) -> Iterator[Block]:
     methods_by_features: dict[str, list[str]] = {}
     for method, features in hunt.features.items():
         if features:
-            names = {name.rstrip(digits) + "*" if name in EMBEDDING_COLUMNS else name for name in features}
+            names = {_EMBEDDING_INDEX.sub("*", name) for name in features}
             methods_by_features.setdefault(_join_names(sorted(names)), []).append(method)
     if methods_by_features:
         rows = [(", ".join(methods), features) for features, methods in methods_by_features.items()]

@@ -24,7 +24,6 @@ from hepad.report.spectra import format_axis_label, plot_spectrum
 from hepad.report.ticks import set_log_count_axis
 from hepad.report.truth import build_truth_section
 from hepad.stats.estimates import Estimate, format_estimate
-from hepad.unblinding.measurement import Measurement
 from hepad.unblinding.openings import UnblindingLogEntry, list_changes
 from hepad.unblinding.peak_limits import PeakLimits
 from hepad.unblinding.record import BlindResult
@@ -140,7 +139,7 @@ def _build_answers_section(
             f"With the look-elsewhere effect, the leading excess has {format_p_value(finding.global_p)}."
         )
     if measurement:
-        sentences += _explain_measurement(measurement)
+        sentences += measurement.explanation
     if not truth:
         sentences.append("There is no masterkey, so this is the blind part alone.")
     yield Paragraph(" ".join(sentences))
@@ -168,23 +167,6 @@ def _format_comparison(comparison: Comparison | None) -> tuple[str, str]:
     if comparison is None:
         return "not given", ""
     return f"{comparison.truth:,.10g}", "" if comparison.pull is None else f"{comparison.pull:+.1f}"
-
-
-def _explain_measurement(measurement: Measurement) -> Iterator[str]:
-    fitted = format_estimate(measurement.fitted)
-    if measurement.kind == "spectrum":
-        if len(measurement.projections) > 1:
-            yield f"The fit finds {fitted} signal events in the leading selection, which give the mass."
-            yield "The yield comes from a fit of the same shape to all events."
-        yield "The mass is the fitted peak's. Nothing is corrected for the detector's response or efficiency."
-        return
-    yield f"The fit finds {fitted} events in the {measurement.channel} peak."
-    yield "The answers are corrected for the jet response and the efficiency, both from simulation."
-    yield "So the signal events are those that pass the trigger, before any other selection."
-    if measurement.kind == "pair":
-        yield "The signal events include any that decay to two jets."
-    if measurement.kind != "daughters":
-        yield "The jets show no daughter particles, so their masses are only the means in the excess."
 
 
 def _build_limits_section(blind: BlindResult) -> Iterator[Block]:

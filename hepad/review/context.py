@@ -12,7 +12,6 @@ from hepad.analysis.definitions import Analysis
 from hepad.analysis.expression import parse_expression
 from hepad.analysis.preselection import apply_preselection
 from hepad.core.errors import InputError, Unsupported
-from hepad.jets.embedding import NETWORK_COLUMNS
 from hepad.search.frozen import FrozenModels, load_frozen
 from hepad.search.hunt import Hunt
 from hepad.search.methods import Method
@@ -59,10 +58,9 @@ class HuntContext:
             required.update(parse_expression(selection).columns)
         required.update(variable.column for variable in self.analysis.variables)
         if missing := required.intersection(self.dataset.table.names) - set(events.table.names):
-            advice = "; give raw events, or hunt with --no-embedding" if missing <= NETWORK_COLUMNS else ""
-            raise InputError(
-                f"{', '.join(events.provenance.files)}: no column {min(missing)}, which the hunt used{advice}"
-            )
+            message = f"{', '.join(events.provenance.files)}: no column {min(missing)}, which the hunt used"
+            advice = self.analysis.final_state.get_missing_column_advice(missing)
+            raise InputError(f"{message}; {advice}" if advice else message)
 
     def preselect_for_finding(self, events: Dataset) -> Dataset:
         """Return those of the other `events` that pass the preselection, given the leading test's columns."""

@@ -13,7 +13,6 @@ from hepad.analysis.dataset import Dataset
 from hepad.analysis.variable import Variable
 from hepad.core.errors import InputError, Unsupported
 from hepad.core.types import Array
-from hepad.multijet.channels import is_multijet
 from hepad.review.candidates import Candidate, list_score_candidates, make_inclusive_candidate
 from hepad.review.context import HuntContext
 from hepad.review.injection import make_scan_candidate
@@ -133,7 +132,7 @@ def compute_limits(
 
     Raises `InputError` if no signal has a limit. `segments` saves fitting the smooth models again.
     """
-    scale = uncertainties.get_energy_scale(is_multijet(hunted.analysis))
+    scale = uncertainties.get_energy_scale(hunted.analysis.final_state.energy_scale_error)
     uncertainties = uncertainties.model_copy(update={"energy_scale": scale})
     samples = {
         name: split_signal(events, hunted.analysis, hunted.settings.seed) for name, events in signals.items()

@@ -4,8 +4,6 @@ from pydantic import Field
 
 from hepad.core.settings import Settings
 
-_JET_SCALE, _TABLE_SCALE = 0.01, 0.001
-
 
 class UncertaintySettings(Settings):
     """The nuisance parameters of `hepad limits`, each as a fraction at one standard deviation."""
@@ -21,6 +19,6 @@ class UncertaintySettings(Settings):
     background_shape: float = Field(0.05, ge=0, le=0.5)
     """Of each of four polynomial changes to the smooth model's shape. Every normalisation is free."""
 
-    def get_energy_scale(self, has_jets: bool) -> float:
-        """Return `energy_scale`, or else its default for events with or without jets."""
-        return (_JET_SCALE if has_jets else _TABLE_SCALE) if self.energy_scale is None else self.energy_scale
+    def get_energy_scale(self, default: float) -> float:
+        """Return `energy_scale`, or else the final state's `default`."""
+        return default if self.energy_scale is None else self.energy_scale

@@ -12,13 +12,10 @@ from hepad.analysis.expression import parse_expression
 from hepad.analysis.table import FrameTable
 from hepad.core.errors import InputError
 from hepad.core.types import Array
-from hepad.jets.kinematics import SUBSETS
-from hepad.multijet.channels import is_multijet
 
 MIN_EVENTS = 30
 _MAX_CHOICE_EVENTS = 3000
 _MAX_MEASURED_EVENTS = 40_000  # enough for an efficiency to about 1%
-_JET_ENERGY_FEATURES = ("pt", "mass", "energy")
 
 
 @dataclass(frozen=True)
@@ -46,20 +43,14 @@ class SignalSample:
     def scale_energy(self, shift: float, smearing: float = 0.0, seed: int = 0) -> SignalSample:
         """Return the sample with the mass times 1 + `shift`, plus Gaussian noise of the width `smearing`.
 
-        With jets, the factors apply to each jet's four-momentum. A negative `smearing` mirrors the noise.
+        The final state says which columns follow. A negative `smearing` mirrors the noise.
         """
         table, rng = self.events.table, np.random.default_rng(seed)
         columns = {name: table.read_column(name) for name in table.names}
-        if is_multijet(self.analysis):
-            # A mass follows the mean of two jets' noise.
-            jets = (1 + shift) * np.exp(np.sqrt(2) * smearing * rng.normal(size=(3, table.row_count)))
-            factors = {f"jet{n + 1}_{name}": jets[n] for n in range(3) for name in _JET_ENERGY_FEATURES}
-            for name, numbers in SUBSETS.items():
-                factors[name] = jets[np.array(numbers) - 1].prod(axis=0) ** (1 / len(numbers))
-        else:
-            noise = np.exp(smearing * rng.normal(size=table.row_count))
-            factors = {variable.column: (1 + shift) * noise for variable in self.analysis.variables}
-        columns |= {name: columns[name] * factor for name, factor in factors.items() if name in columns}
+        variables = self.analysis.variables
+        factors = self.analysis.final_state.draw_energy_factors(variables, table.row_count, smearing, rng)
+        for name in factors.keys() & columns.keys():
+            columns[name] = columns[name] * ((1 + shift) * factors[name])
         return replace(self, events=replace(self.events, table=FrameTable(pd.DataFrame(columns, copy=False))))
 
 

@@ -18,7 +18,6 @@ _EVENTS_ABOVE_RANGE = 5
 _MIN_BINS = 8
 _MIN_DEFAULT_BINS = 30  # of a variable with no known resolution, however narrow its range
 _MAX_BINS = 2000
-_CORE_RESOLUTION = 0.025  # of a dijet mass
 _SEGMENT_OVERLAP = 5  # in bins, so that every window lies wholly in some segment
 _SIDEBAND_BINS = 4  # on each side of the search range, where no threshold mass says how far they can go
 
@@ -43,7 +42,7 @@ def make_search_edges(
     lowest = float(np.quantile(channel.mass, turn_on_fraction or variable.turn_on_fraction))
     low, high = settings.range or (lowest, get_highest_mass(channel))
     width = variable.resolution or settings.bin_width
-    if not (variable.resolution or variable.collision_energy):
+    if not (variable.resolution or channel.region.final_state.core_resolution):
         width = min(width, math.log(high / low) / _MIN_DEFAULT_BINS)
     edges = make_log_edges(low, high, width) if high > low * (1 + 1e-5) else np.array([low, high])
     span = f"between {low:.4g} and {high:.4g} {variable.unit}".strip()
@@ -124,7 +123,8 @@ def bin_events(
     """Bin the events of `channel` in the edges `searched`, with side bands below and above them."""
     variable, step = channel.variable, float(np.diff(np.log(searched)).mean())
     has_threshold = covariates.threshold_mass is not None
-    width = variable.resolution or settings.bin_width if variable.collision_energy else math.expm1(step)
+    core_resolution = channel.region.final_state.core_resolution
+    width = variable.resolution or settings.bin_width if core_resolution else math.expm1(step)
     sideband_ratio = math.exp(_SIDEBAND_BINS * step)
     if covariates.threshold_mass is None:
         lowest = max(searched[0] / sideband_ratio, channel.mass.min())
@@ -141,7 +141,7 @@ def bin_events(
     edges = np.r_[lower_edges, searched, upper_edges]
     grid = MassGrid(edges, find_open_bins(edges, variable.masks), bool(has_overflow))
 
-    resolution = variable.resolution or (_CORE_RESOLUTION if variable.collision_energy else step)
+    resolution = variable.resolution or core_resolution or step
     mean_step = np.diff(np.log(edges)).mean()
     widths = sorted(
         {max(1, round(count * resolution / mean_step)) for count in get_scan_model(channel).window_widths}

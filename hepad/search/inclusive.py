@@ -54,7 +54,7 @@ def _search_edges(job: ChannelJob, edges: Array) -> SpectrumSearch:
     bump = settings.bump
     if (
         variable.resolution
-        and not variable.collision_energy
+        and not channel.region.final_state.core_resolution
         and bump.width_max == HuntBumpSettings().width_max
     ):
         bump = bump.model_copy(update={"width_max": None})  # the resolution sets the widths

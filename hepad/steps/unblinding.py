@@ -12,9 +12,10 @@ from hepad.unblinding.robustness import Rerun, rerun_method
 
 def freeze_answers(job: Job) -> None:
     """Write the blind record: the answers or limits, with the checksums of the analysis."""
+    from hepad.measurement.interface import MeasurableFinalState
+    from hepad.measurement.record import Display
     from hepad.unblinding.answers import compute_blind_measurements
     from hepad.unblinding.checksums import compute_checksums
-    from hepad.unblinding.displays import load_displays
     from hepad.unblinding.record import BlindResult
 
     context = job.load_hunt()
@@ -23,8 +24,10 @@ def freeze_answers(job: Job) -> None:
     settings = job.dataset
     radius = read_table_origin(job.input["features"]).radius or settings.jets.radius
     findings = compute_blind_measurements(hunt, dataset, context.analysis, job.config.search, radius)
-    rows = findings.measurement.examples if findings.measurement else dataset.rows[:0]
-    displays = load_displays(dataset, rows, job.input["files"], settings.input)
+    displays: tuple[Display, ...] = ()
+    if findings.measurement and isinstance(final_state := context.analysis.final_state, MeasurableFinalState):
+        rows = findings.measurement.examples
+        displays = final_state.load_displays(dataset, rows, job.input["files"], settings.input)
     checksums = compute_checksums(dataset, hunt.settings, settings.list_frozen_models())
     events_per_fb = settings.luminosity and settings.efficiency and settings.luminosity * settings.efficiency
     save_record(BlindResult(hunt, findings, displays, checksums, events_per_fb), job.output["blind"])

@@ -11,7 +11,8 @@ from hepad.analysis.definitions import Analysis
 from hepad.analysis.variable import Variable
 from hepad.core.errors import InputError
 from hepad.core.types import Array, Interval
-from hepad.multijet.channels import is_multijet, select_all_dijets
+from hepad.multijet.channels import select_all_dijets
+from hepad.multijet.final_state import MultijetFinalState
 from hepad.scoring.metrics import Roc, compute_roc
 from hepad.scoring.settings import AutoencoderSettings
 from hepad.search.cuts import search_percentiles
@@ -74,7 +75,7 @@ def evaluate_scorer(
     """
     channel = (
         select_all_dijets(dataset, analysis)
-        if is_multijet(analysis)
+        if isinstance(analysis.final_state, MultijetFinalState)
         else next(split_channels(dataset, analysis))
     )
     channel, classes = screen_features(channel), kinds[channel.rows]

@@ -11,9 +11,10 @@ from tqdm import tqdm
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.preselection import apply_preselection
 from hepad.core.errors import Unsupported
+from hepad.measurement.variations import FitOptions
 from hepad.multijet.channels import define_multijet_analysis, select_all_dijets, select_all_trijets
 from hepad.multijet.decays import compute_covariates
-from hepad.multijet.peak_fit import FitOptions, InitialPeak, fit_jet_peak
+from hepad.multijet.peak_fit import InitialPeak, fit_jet_peak
 from hepad.multijet.response import QUANTITIES
 from hepad.multijet.settings import ChannelSettings
 from hepad.simulation.generator import generate_features

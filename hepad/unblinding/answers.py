@@ -7,13 +7,10 @@ from hepad.analysis.channel import split_channels
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.core.errors import Unsupported
-from hepad.jets.settings import DEFAULT_RADIUS
-from hepad.multijet.channels import is_multijet
-from hepad.multijet.decays import find_decays
+from hepad.measurement.interface import MeasurableFinalState
+from hepad.measurement.record import Answer, Measurement
 from hepad.search.hunt import Hunt
 from hepad.search.settings import SearchSettings
-from hepad.unblinding.jet_measurement import measure_decays
-from hepad.unblinding.measurement import Answer, Measurement
 from hepad.unblinding.peak_limits import PeakLimits, compute_peak_limits
 from hepad.unblinding.spectrum_measurement import measure_spectrum_peak
 
@@ -28,7 +25,7 @@ class BlindMeasurements:
 
 
 def compute_blind_measurements(
-    hunt: Hunt, dataset: Dataset, analysis: Analysis, settings: SearchSettings, radius: float = DEFAULT_RADIUS
+    hunt: Hunt, dataset: Dataset, analysis: Analysis, settings: SearchSettings, radius: float | None = None
 ) -> BlindMeasurements:
     """Return the measurement of the leading excess of `hunt`, or limits if it has none.
 
@@ -63,16 +60,15 @@ def compute_answer(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> Answer:
     """Return the answers alone; none if `hunt` has no excess that can be measured."""
     if hunt.finding.is_claim:
         with suppress(Unsupported):
-            return _measure_excess(hunt, dataset, analysis, DEFAULT_RADIUS, with_variations=False)[0].answer
+            return _measure_excess(hunt, dataset, analysis, None, with_variations=False)[0].answer
     return {}
 
 
 def _measure_excess(
-    hunt: Hunt, dataset: Dataset, analysis: Analysis, radius: float, *, with_variations: bool
+    hunt: Hunt, dataset: Dataset, analysis: Analysis, radius: float | None, *, with_variations: bool
 ) -> tuple[Measurement, list[str]]:
-    if is_multijet(analysis):
-        decays = find_decays(dataset, analysis, hunt)
-        return measure_decays(decays, radius, analysis.selection, with_variations=with_variations)
+    if isinstance(final_state := analysis.final_state, MeasurableFinalState):
+        return final_state.measure_excess(hunt, dataset, analysis, radius, with_variations=with_variations)
     leading = hunt.finding
     (channel,) = (channel for channel in split_channels(dataset, analysis) if channel.name == leading.channel)
     low, high = leading.test.hunt.bump.window

@@ -17,8 +17,6 @@ from hepad.stats.checks import check_goodness_of_fit
 from hepad.stats.limits import Limit, compute_upper_limit
 from hepad.stats.spectrum import Spectrum, fit_fixed_shape
 
-JET_RESOLUTION = 0.045  # sigma over mass of a dijet or trijet peak, with its tails
-
 _MIN_MASSES, _MAX_MASSES = 14, 40
 _MARGIN = 1.5  # in sigmas, between a tested mass and a mask or an end of the range
 _HALF_RANGE, _BIN_WIDTH = 10.0, 0.8  # of a local spectrum, in sigmas
@@ -32,20 +30,20 @@ class PeakLimits:
 
     channel: str
     limits: tuple[Limit, ...]
-    resolution: float = JET_RESOLUTION  # sigma over mass of the peak
+    resolution: float  # sigma over mass of the peak
 
 
 def compute_peak_limits(channel: Channel, settings: SearchSettings) -> tuple[PeakLimits, int]:
     """Return the limits in `channel`, and the number of unmasked masses at which the background fit fails.
 
     The background is the dijet function where that describes the jets, and else a local polynomial. Without a
-    resolution, the peak's sigma is that of jets, or else the width of the search's bins.
+    resolution, the peak's sigma is that of the final state, or else the width of the search's bins.
     """
     channel.require_events(MIN_EVENTS)
     variable, edges, dijet_spectrum = channel.variable, make_search_edges(channel, settings), None
-    resolution = variable.resolution or float(np.diff(np.log(edges)).mean())
+    known_resolution = variable.resolution or channel.region.final_state.peak_resolution
+    resolution = known_resolution or float(np.diff(np.log(edges)).mean())
     if variable.collision_energy:
-        resolution = variable.resolution or JET_RESOLUTION
         with suppress(Unsupported):
             spectrum = fit_inclusive_spectrum(channel, settings)
             edges = spectrum.edges

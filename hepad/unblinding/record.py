@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from hepad.core.files import to_dict
+from hepad.measurement.record import Display
 from hepad.search.hunt import Hunt
 from hepad.unblinding.answers import BlindMeasurements
 from hepad.unblinding.checksums import AnalysisChecksums
-from hepad.unblinding.displays import Display
 
 _ANSWER_NAMES = ("mass", "heavy_jet_mass", "light_jet_mass", "signal_events")
 

@@ -1,17 +1,17 @@
 """The measurement of an excess in a table without jets: the mass and the yield of its peak."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from hepad.analysis.channel import Channel
 from hepad.core.types import Array, Interval
-from hepad.multijet.peak_fit import FitOptions
+from hepad.measurement.record import Answer, Measurement
+from hepad.measurement.variations import FitOptions, compute_variations, select_parity
 from hepad.search.binning import find_open_bins
 from hepad.search.event_list import compute_selection_mask
 from hepad.search.results import SelectionResult
-from hepad.stats.estimates import Estimate
-from hepad.unblinding.measurement import Answer, Measurement, compute_variations, select_parity
+from hepad.stats.estimates import Estimate, format_estimate
 from hepad.unblinding.spectrum_fit import PeakShape, SpectrumPeak, fit_spectrum_peak
 
 _WIDTHS_PER_WINDOW = 4.0
@@ -72,8 +72,17 @@ def measure_spectrum_peak(
         projections=tuple(peak.projection for peak in peaks),
         variations=compute_variations(fit_answer) if with_variations else {},
         examples=channel.rows[:0],
+        explanation=tuple(_explain_answers(peaks)),
     )
     return measurement, notes
+
+
+def _explain_answers(peaks: Sequence[SpectrumPeak]) -> Iterator[str]:
+    if len(peaks) > 1:
+        fitted = format_estimate(peaks[0].events)
+        yield f"The fit finds {fitted} signal events in the leading selection, which give the mass."
+        yield "The yield comes from a fit of the same shape to all events."
+    yield "The mass is the fitted peak's. Nothing is corrected for the detector's response or efficiency."
 
 
 def _combine_peaks(peaks: Sequence[SpectrumPeak]) -> Answer:

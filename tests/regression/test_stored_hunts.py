@@ -10,7 +10,8 @@ from toy import make_toy_table
 
 import hepad
 from hepad.core.errors import InputError
-from hepad.core.files import load_record, save_record
+from hepad.core.files import load_record, save_record, to_dict
+from hepad.migration.records import migrate_record
 from hepad.search.hunt import Hunt
 from hepad.unblinding.record import BlindResult
 
@@ -38,7 +39,7 @@ def assert_contains(actual, expected):
     if isinstance(expected, dict):
         for key in expected.keys() - {"format_version"}:
             assert_contains(actual[key], expected[key])
-    elif isinstance(expected, list):
+    elif isinstance(expected, list | tuple):
         for actual_item, expected_item in zip(actual, expected, strict=True):
             assert_contains(actual_item, expected_item)
     else:
@@ -68,6 +69,12 @@ def test_a_released_hunt_keeps_its_summary_and_versions(stored, tmp_path):
     assert_contains(result.settings, blind.hunt.settings)
     (directory / CACHE / "blind.json").unlink()
     assert hepad.load_result(directory).versions == {"hepad": "0.1.0"}
+
+
+def test_no_key_of_a_migrated_record_is_dropped():
+    """Validation ignores an unknown key, so a renamed field with a default would otherwise lose its value."""
+    path = SECOND / "hunt" / CACHE / "blind.json"
+    assert_contains(to_dict(load_record(BlindResult, path)), migrate_record(read_json(path)))
 
 
 def test_a_released_hunt_keeps_its_fits(tmp_path):

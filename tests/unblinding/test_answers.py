@@ -5,8 +5,9 @@ from scipy import optimize, special
 from toy import HEAVY, LIGHT, MASS, make_channel, make_toy_features
 
 import hepad
+from hepad.measurement.variations import FitOptions
 from hepad.multijet.decays import compute_covariates
-from hepad.multijet.peak_fit import FitOptions, InitialPeak, fit_jet_peak
+from hepad.multijet.peak_fit import InitialPeak, fit_jet_peak
 from hepad.multijet.response import apply_response_correction
 from hepad.simulation.generator import generate_features
 from hepad.simulation.processes import Process

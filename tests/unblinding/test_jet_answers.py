@@ -8,10 +8,11 @@ from toy import HEAVY, LIGHT, MASS, make_channel, make_toy_features, make_toy_ta
 
 import hepad
 from hepad.core.types import Interval
+from hepad.measurement.variations import FitOptions
 from hepad.multijet.decays import Decay, compute_covariates, find_decays
-from hepad.multijet.peak_fit import FitOptions, InitialPeak
+from hepad.multijet.measurement import measure_decays
+from hepad.multijet.peak_fit import InitialPeak
 from hepad.unblinding.answers import compute_answer
-from hepad.unblinding.jet_measurement import measure_decays
 
 MASS_NAMES = ("mass", "heavy_jet_mass", "light_jet_mass")
 

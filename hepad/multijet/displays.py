@@ -1,7 +1,7 @@
 """A few whole events, for the event displays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +12,10 @@ from hepad.data.events import Particles
 from hepad.data.origin import read_origin
 from hepad.data.reading import count_events, read_chunks
 from hepad.data.settings import InputSettings
+from hepad.measurement.record import Display
 from hepad.multijet.covariates import has_momenta
 
 _JET_FEATURES = ("pt", "eta", "phi", "mass")
-
-
-@dataclass(frozen=True)
-class Display:
-    """The jets and particles of the input's event number `event`."""
-
-    event: int
-    jets: Array  # (jet, [pT, eta, phi, mass])
-    particles: Array  # ([pT, eta, phi], particle); empty if the input holds none
 
 
 def load_displays(

@@ -6,24 +6,25 @@ from itertools import product
 import numpy as np
 
 from hepad.core.types import Array
+from hepad.measurement.record import Answer, Measurement, SubtractedHistogram
+from hepad.measurement.variations import VARIATIONS, FitOptions, compute_variations, select_parity
 from hepad.multijet.decays import Decay
 from hepad.multijet.limitations import apply_limitations, list_limitations
-from hepad.multijet.peak_fit import FitOptions, JetPeak
+from hepad.multijet.peak_fit import JetPeak
 from hepad.multijet.response import apply_response_correction
 from hepad.multijet.shapes import SHAPES
-from hepad.stats.estimates import Estimate, compute_weighted_mean
-from hepad.unblinding.measurement import (
-    Answer,
-    Measurement,
-    SubtractedHistogram,
-    compute_variations,
-    select_parity,
-)
+from hepad.stats.estimates import Estimate, compute_weighted_mean, format_estimate
 
 _JETS = {"heavy": 0, "light": -1}
 _HISTOGRAM_SHAPES = ("tau21", "tau32", "multiplicity")
 _HISTOGRAM_BINS = 12
 _EXAMPLE_COUNT = 4
+_ANGULAR_VARIATIONS = VARIATIONS | {"tighter angular cut": FitOptions(is_tightened=True)}
+_INNER_LABELS = {
+    "daughters": ("Heavy jet mass [GeV]", "Light jet mass [GeV]"),
+    "pair": ("Jet pair mass / $m_{jjj}$",),
+    "plain": (),
+}
 
 
 def measure_decays(
@@ -49,6 +50,7 @@ def measure_decays(
         return apply_limitations(_combine_decays(decays, varied), limitations)
 
     has_angles = decay.covariates.threshold_mass is not None
+    variations = _ANGULAR_VARIATIONS if has_angles else VARIATIONS
     measurement = Measurement(
         channel=decay.channel.name,
         kind=peak.kind,
@@ -56,12 +58,24 @@ def measure_decays(
         fitted=peak.events,
         is_calibrated=not limitations,
         projections=peak.projections,
-        variations=compute_variations(fit_answer, has_angles=has_angles) if with_variations else {},
+        variations=compute_variations(fit_answer, variations) if with_variations else {},
         examples=_select_examples(decay, peak.weights) if has_angles else decay.channel.rows[:0],
         prongs=decay.prongs,
         looks=tuple(_fill_shape_histograms(decay, peak.weights)),
+        inner_labels=_INNER_LABELS[peak.kind],
+        explanation=tuple(_explain_answers(peak, decay.channel.name)),
     )
     return measurement, list(map(str, limitations))
+
+
+def _explain_answers(peak: JetPeak, channel: str) -> Iterator[str]:
+    yield f"The fit finds {format_estimate(peak.events)} events in the {channel} peak."
+    yield "The answers are corrected for the jet response and the efficiency, both from simulation."
+    yield "So the signal events are those that pass the trigger, before any other selection."
+    if peak.kind == "pair":
+        yield "The signal events include any that decay to two jets."
+    if peak.kind != "daughters":
+        yield "The jets show no daughter particles, so their masses are only the means in the excess."
 
 
 def _combine_decays(decays: Sequence[Decay], peaks: Sequence[JetPeak]) -> Answer:
