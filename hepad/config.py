@@ -10,6 +10,7 @@ from hepad.analysis.settings import TableSettings
 from hepad.core.errors import InputError
 from hepad.core.settings import Settings
 from hepad.data.catalogue import CATALOGUE, DEFAULT_SOURCE
+from hepad.data.file_lists import Paths
 from hepad.data.settings import InputSettings
 from hepad.embeddings.settings import NoveltySettings
 from hepad.jets.settings import JetSettings
@@ -49,9 +50,6 @@ def _expand_switch(section: Any) -> Any:
 
 Name = Annotated[str, AfterValidator(_validate_dataset_name)]
 MassName = Literal["mass", "heavy_jet_mass", "light_jet_mass", "intermediate_mass"]
-Paths = Annotated[
-    tuple[Path, ...], BeforeValidator(lambda paths: [paths] if isinstance(paths, str | Path) else paths)
-]
 
 
 class HuntConfig(HuntSettings):
@@ -72,7 +70,7 @@ class DatasetSettings(SpectrumSettings):
     """One data set: `files`, or else `simulate`."""
 
     files: Paths = ()
-    """Raw events or feature tables, in event order."""
+    """Raw events or feature tables, in event order: paths, `root://` URLs, globs of those, or `@LIST`."""
     simulate: tuple[Process, ...] = ()
     """Processes to simulate and shuffle into a stand-in, with a masterkey."""
     simulation_seed: int = Field(0, ge=0)

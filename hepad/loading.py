@@ -25,10 +25,12 @@ from hepad.core.checksums import compute_sha256
 from hepad.core.errors import CorruptFileError, InputError
 from hepad.core.files import load_arrays
 from hepad.core.types import Array, Interval
+from hepad.data.file_lists import expand_paths
 from hepad.data.formats.opening import EventInput
 from hepad.data.origin import Origin, read_origin
 from hepad.jets.embedding import NETWORK_COLUMNS, has_embedding, matches_network
-from hepad.jets.extraction import Source, extract_features_in_memory, extract_images_in_memory
+from hepad.jets.extraction import extract_features_in_memory, extract_images_in_memory
+from hepad.jets.input_tables import Source
 from hepad.jets.network import WEIGHTS
 from hepad.multijet.channels import define_multijet_analysis
 from hepad.multijet.settings import ChannelSettings
@@ -43,9 +45,13 @@ _JET_FEATURE = re.compile(r"jet[123]_(?!(pt|eta|phi|mass|signal_score)$).+")
 
 
 def list_inputs(events: Any) -> list[EventInput]:
-    """Return `events` as a list of paths and in-memory tables. It may be one of those, a list, or None."""
+    """Return `events` as a list of paths and in-memory tables. It may be one of those, a list, or None.
+
+    Globs and `@LIST` are expanded.
+    """
     inputs = events if isinstance(events, list | tuple | Iterator) else [] if events is None else [events]
-    return [Path(entry) if isinstance(entry, str | PathLike) else entry for entry in inputs]
+    groups = (expand_paths([entry]) if isinstance(entry, str | PathLike) else [entry] for entry in inputs)
+    return [entry for group in groups for entry in group]
 
 
 def make_source(
@@ -71,7 +77,8 @@ def make_source(
         from hepad.objects.reading import find_objects  # imports awkward and vector
 
         request = replace(request, find_content=partial(find_objects, settings=settings.objects))
-    return Source(inputs, settings.input, settings.jets, part, parts, request)
+    request_key = settings.model_dump_json(exclude={"files", "reference", "signals"})
+    return Source(inputs, settings.input, settings.jets, part, parts, request, request_key)
 
 
 def read_table_origin(tables: Sequence[Path]) -> Origin:

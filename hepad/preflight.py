@@ -1,11 +1,13 @@
 """The checks of a hunt's settings and input columns that come before any job."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 from hepad.config import DatasetSettings, HuntConfig
 from hepad.core.errors import InputError
+from hepad.data.paths import RemotePath
 from hepad.search.methods import Method
+
+_MAX_CHECKED_FILES = 2  # the others are checked as they are read, so that each is opened once
 
 
 def check_options(methods: Iterable[Method], *, has_frozen: bool, has_reference: bool) -> None:
@@ -19,11 +21,12 @@ def check_options(methods: Iterable[Method], *, has_frozen: bool, has_reference:
 
 
 def check_columns(config: HuntConfig, settings: DatasetSettings) -> None:
-    """Raise `InputError` if an existing input file lacks a column that `settings` name, or is unreadable."""
+    """Raise `InputError` if one of the first input files is unreadable, or lacks a column of `settings`."""
     from hepad.jets.extraction import preview_features  # Snakemake must start without pandas and Numba
     from hepad.loading import define_analysis, make_source
 
     for paths, weights in ((settings.files, False), (settings.reference, True)):
-        if paths and all(map(Path.is_file, paths)):
-            preview = preview_features(make_source(paths, settings, weights=weights))
+        first_paths = paths[:_MAX_CHECKED_FILES]
+        if first_paths and all(isinstance(path, RemotePath) or path.is_file() for path in first_paths):
+            preview = preview_features(make_source(first_paths, settings, weights=weights))
             define_analysis(list(preview), (), config, settings)

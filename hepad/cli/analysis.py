@@ -11,7 +11,7 @@ import click
 from hepad.cli import options
 from hepad.report.text import format_coverage, format_excesses
 
-files_argument = click.argument("files", nargs=-1, required=True, type=options.PATH)
+files_argument = click.argument("files", nargs=-1, required=True, type=options.INPUT)
 _config = click.option(
     "--config", type=options.PATH, help="A YAML file: the config's hunt settings, and those of one data set."
 )
@@ -65,7 +65,7 @@ _HUNT_OPTIONS = (
         "--method", "methods", multiple=True, help="Run this method rather than the default ones; may repeat."
     ),
     click.option(
-        "--reference", multiple=True, type=options.PATH, help="A background sample to compare with."
+        "--reference", multiple=True, type=options.INPUT, help="A background sample to compare with."
     ),
     click.option(
         "--frozen", type=options.PATH, help="Apply the models in this directory (DIR/models of another hunt)."

@@ -10,6 +10,7 @@ from hepad.core.errors import InputError
 from hepad.core.parallel import get_core_count
 
 PATH = click.Path(path_type=Path)
+INPUT = click.Path(readable=False)  # a string, since it may be a URL, a glob or @LIST
 COUNT = click.IntRange(min=1)
 
 output = click.option("-o", "--output", type=PATH, required=True, help="Where to write the result.")

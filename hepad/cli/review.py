@@ -11,7 +11,7 @@ from hepad.report.text import format_verdict
 
 _directory = click.argument("directory", type=options.PATH)
 _signals = click.option(
-    "--signal", "signals", multiple=True, type=options.PATH, help="A simulated signal sample; may repeat."
+    "--signal", "signals", multiple=True, type=options.INPUT, help="A simulated signal sample; may repeat."
 )
 _luminosity = click.option("--luminosity", type=float, help="In 1/fb, for limits on cross sections.")
 
@@ -38,7 +38,7 @@ def validate_files(output: Path, config: Path | None, cores: int, **values: Any)
 
 @click.command("limits")
 @_directory
-@click.argument("further_signals", nargs=-1, type=options.PATH, metavar="[FILE]...")
+@click.argument("further_signals", nargs=-1, type=options.INPUT, metavar="[FILE]...")
 @_signals
 @_luminosity
 @click.option(
@@ -46,7 +46,7 @@ def validate_files(output: Path, config: Path | None, cores: int, **values: Any)
 )
 @options.cores
 def set_limits(
-    directory: Path, further_signals: tuple[Path, ...], config: Path | None, cores: int, **values: Any
+    directory: Path, further_signals: tuple[str, ...], config: Path | None, cores: int, **values: Any
 ) -> None:
     """Set limits on each signal FILE in the data of the hunt in DIRECTORY. Writes limits.pdf and limits.json.
 
@@ -69,7 +69,7 @@ def set_limits(
 @files_argument
 @options.output
 @options.cores
-def confirm_excess(directory: Path, files: tuple[Path, ...], output: Path, cores: int) -> None:
+def confirm_excess(directory: Path, files: tuple[str, ...], output: Path, cores: int) -> None:
     """Test the leading selection and window of the hunt in DIRECTORY once, on the independent FILES."""
     from hepad.review_api import confirm
 

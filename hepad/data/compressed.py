@@ -1,6 +1,8 @@
 """Opening a file that may be compressed."""
 
+from collections.abc import Iterator
 from compression import bz2, gzip, lzma, zstd
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -8,7 +10,12 @@ _CODECS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": zstd, 
 COMPRESSION_SUFFIXES = tuple(_CODECS)
 
 
-def open_decompressed(path: Path) -> IO[bytes]:
-    """Return a stream of the bytes of `path`, decompressed as its suffix indicates."""
+@contextmanager
+def open_decompressed(path: Path) -> Iterator[IO[bytes]]:
+    """Yield a stream of the bytes of `path`, decompressed as its suffix indicates."""
     codec = _CODECS.get(path.suffix.lower())
-    return codec.open(path, "rb") if codec else path.open("rb")
+    with (
+        path.open("rb") as stream,
+        codec.open(stream, "rb") if codec else nullcontext(stream) as decompressed,
+    ):
+        yield decompressed

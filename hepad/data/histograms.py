@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hepad.core.errors import InputError
-from hepad.data.location import SourceLocation, format_names, report_read_errors
+from hepad.data.access import report_read_errors, retry_reading
+from hepad.data.location import SourceLocation, format_names
 from hepad.data.root_file import list_objects, open_root
 from hepad.data.spectrum_file import (
     SpectrumFile,
@@ -28,6 +29,7 @@ def read_histogram(path: Path, names: list[str]) -> SpectrumFile:
     return replace(spectrum, name=data_name)
 
 
+@retry_reading
 def read_matching_histograms(path: Path, glob: str, rebin: int = 1) -> dict[str, SpectrumFile | InputError]:
     """Return each histogram of the file `path` that matches `glob`, or the reason that it is no spectrum."""
     spectra: dict[str, SpectrumFile | InputError] = {}

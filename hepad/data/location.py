@@ -1,7 +1,6 @@
 """Input errors that name the file, the position in it and the cause."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,24 +33,6 @@ class SourceLocation:
         valid = (values >= 0) & (values <= maximum) & (values == np.rint(values))
         self.require(valid, name, values, f"but must be a whole number from 0 to {maximum:,}")
         return values.astype(np.int64)
-
-
-@contextmanager
-def report_read_errors(path: Path, format_name: str) -> Iterator[None]:
-    """Raise an InputError if `path` is missing or empty, or if the library for `format_name` fails on it."""
-    if not path.is_file():
-        raise InputError(f"{path}: {'a directory, not a file' if path.is_dir() else 'no such file'}")
-    if path.stat().st_size == 0:
-        raise InputError(f"{path}: the file is empty")
-    try:
-        yield
-    except InputError, ImportError:
-        raise
-    except PermissionError as error:
-        raise InputError(f"{path}: no permission to read it") from error
-    except Exception as error:  # the decoders have no common exception class for corrupt input
-        detail = " ".join(str(error).split())[:160] or type(error).__name__
-        raise InputError(f"{path}: truncated, damaged or not readable as {format_name} ({detail})") from error
 
 
 def format_names(names: Iterable[str], max_count: int = 8) -> str:

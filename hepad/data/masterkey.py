@@ -7,7 +7,8 @@ import numpy as np
 
 from hepad.core.errors import InputError
 from hepad.core.types import Array
-from hepad.data.location import SourceLocation, report_read_errors
+from hepad.data.access import report_read_errors
+from hepad.data.location import SourceLocation
 from hepad.data.text_lines import read_lines
 from hepad.data.text_numbers import parse_numbers
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from hepad.core.files import FORMAT_VERSION, check_format
-from hepad.data.location import report_read_errors
+from hepad.data.access import report_read_errors
 
 _METADATA_KEY = b"hepad_origin"
 
@@ -37,8 +37,8 @@ def read_origin(path: Path) -> Origin | None:
     """Return the origin of the feature table at `path`, or None if hepad did not write the file."""
     if path.suffix.lower() not in (".parquet", ".pq"):
         return None
-    with report_read_errors(path, "parquet"):
-        metadata = pq.read_schema(path).metadata or {}
+    with report_read_errors(path, "parquet"), path.open("rb") as stream:
+        metadata = pq.read_schema(stream).metadata or {}
     if _METADATA_KEY not in metadata:
         return None
     check_format(path, metadata[b"format_version"].decode())

@@ -1,16 +1,18 @@
 """Streams the events of one input, whatever its format."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from hepad.core.errors import InputError
 from hepad.core.types import Array
+from hepad.data.access import retry_reading
 from hepad.data.events import Particles
 from hepad.data.formats.opening import EventInput, open_store
 from hepad.data.layout import Layout, find_layout
@@ -50,12 +52,23 @@ class InputSummary:
     ignored_columns: list[str]
 
 
-def inspect_input(
-    source: EventInput, settings: InputSettings, request: ColumnRequest = _NO_REQUEST
-) -> InputSummary:
-    """Validate the columns and the first events of `source`, without reading the others."""
-    with _open_input(source, settings, request) as (_, summary):
-        return summary
+class OpenInput(NamedTuple):
+    """An input that is being read."""
+
+    summary: InputSummary
+    row_count: int  # of the whole input
+    chunks: Iterator[Chunk]
+
+
+@contextmanager
+def open_input(
+    source: EventInput, settings: InputSettings, rows: range, request: ColumnRequest = _NO_REQUEST
+) -> Iterator[OpenInput]:
+    """Validate the columns and first events of `source`, and read its `rows` as the chunks are iterated."""
+    # In a generator, so that an exception of the caller does not pass for damage to the file.
+    with closing(_stream_input(source, settings, rows, request)) as stream:
+        summary, row_count = next(stream)
+        yield OpenInput(summary, row_count, stream)
 
 
 def read_chunks(
@@ -66,28 +79,15 @@ def read_chunks(
     request: ColumnRequest = _NO_REQUEST,
 ) -> Iterator[Chunk]:
     """Yield the events `start:stop` of `source` in order, with the columns that `request` names."""
-    rows = range(start, sys.maxsize if stop is None else stop)
-    with _open_input(source, settings, request) as (store, summary):
-        layout, default_label = summary.layout, None if summary.origin else settings.default_label
-        for chunk in store.read_columns(layout.names, rows, layout.chunk_size) if rows else ():
-            yield _convert_chunk(chunk, layout, summary.weights, request, default_label)
+    with open_input(source, settings, range(start, sys.maxsize if stop is None else stop), request) as opened:
+        yield from opened.chunks
 
 
+@retry_reading
 def count_events(source: EventInput, settings: InputSettings, request: ColumnRequest = _NO_REQUEST) -> int:
     """Return the number of events in `source`. CSV and HepMC files state none, and are read through."""
     with open_store(source, _get_effective_settings(source, settings)[0], request) as store:
         return store.count_events()
-
-
-def require_same_weight(summaries: Sequence[InputSummary]) -> None:
-    """Raise if the inputs of `summaries` differ in their event weight, as slices in pT do."""
-    weights = [np.prod(list(summary.weights.values())) for summary in summaries]
-    for summary, weight in zip(summaries, weights, strict=True):
-        if not _is_same_weight(weight, weights[0]):
-            raise InputError(
-                f"{summary.path}: the event weight is {weight:g}, but {weights[0]:g} in {summaries[0].path}; "
-                "a hunt needs unweighted events"
-            )
 
 
 def _get_effective_settings(
@@ -98,26 +98,36 @@ def _get_effective_settings(
     return InputSettings(check_unit=False) if origin else settings, origin
 
 
-@contextmanager
-def _open_input(
-    source: EventInput, settings: InputSettings, request: ColumnRequest
-) -> Iterator[tuple[ColumnStore, InputSummary]]:
+def _stream_input(
+    source: EventInput, settings: InputSettings, rows: range, request: ColumnRequest
+) -> Generator[Any]:
+    """Yield the summary and the row count of `source` as a pair, and then the chunks of its `rows`."""
     settings, origin = _get_effective_settings(source, settings)
     with open_store(source, settings, request) as store:
-        layout = find_layout(store, settings, request, origin)
-        columns = store.read_head(layout.names)
-        names = layout.roles.weights
-        names = _select_weight_columns(store.path, columns, names) if request.weights else names
-        weights = {name: float(columns.get_values(name, 1.0)[0]) for name in names}
-        head = _convert_chunk(columns, layout, weights, request, settings.default_label)
-        if settings.check_unit and layout.content and not request.find_content:
-            _require_plausible_unit(store.path, head.events, settings)
-        if layout.has_particles:  # clustering one event is enough to know the feature table's columns
-            first = next(store.read_columns(layout.names, range(1), 1))
-            head = _convert_chunk(first, layout, weights, request, settings.default_label)
-        used = {*layout.names, *settings.columns.values()}
-        ignored = [name for name in store.kinds if name not in used and not is_index_name(name)]
-        yield store, InputSummary(store.path, layout, origin, head, weights, ignored)
+        summary = _inspect_store(store, settings, request, origin)
+        yield summary, store.count_events()
+        layout = summary.layout
+        for chunk in store.read_columns(layout.names, rows, layout.chunk_size) if rows else ():
+            yield _convert_chunk(chunk, layout, summary.weights, request, settings.default_label)
+
+
+def _inspect_store(
+    store: ColumnStore, settings: InputSettings, request: ColumnRequest, origin: Origin | None
+) -> InputSummary:
+    layout = find_layout(store, settings, request, origin)
+    columns = store.read_head(layout.names)
+    names = layout.roles.weights
+    names = _select_weight_columns(store.path, columns, names) if request.weights else names
+    weights = {name: float(columns.get_values(name, 1.0)[0]) for name in names}
+    head = _convert_chunk(columns, layout, weights, request, settings.default_label)
+    if settings.check_unit and layout.content and not request.find_content:
+        _require_plausible_unit(store.path, head.events, settings)
+    if layout.has_particles:  # clustering one event is enough to know the feature table's columns
+        first = next(store.read_columns(layout.names, range(1), 1))
+        head = _convert_chunk(first, layout, weights, request, settings.default_label)
+    used = {*layout.names, *settings.columns.values()}
+    ignored = [name for name in store.kinds if name not in used and not is_index_name(name)]
+    return InputSummary(store.path, layout, origin, head, weights, ignored)
 
 
 def _convert_chunk(
@@ -153,7 +163,8 @@ def _convert_chunk(
     )
 
 
-def _is_same_weight(weights: Array | float, expected: float) -> Array:
+def is_same_weight(weights: Array | float, expected: float) -> Array:
+    """Return whether each of `weights` equals `expected`, up to single precision."""
     return np.isclose(weights, expected, rtol=1e-6, atol=0)
 
 
@@ -189,7 +200,7 @@ def _require_constant_weights(chunk: ColumnChunk, first_weights: dict[str, float
         hint = f"a hunt needs unweighted events (if {name} is not a weight, list it under `not_weights`)"
         chunk.location.require(weights > 0, "the event weight", weights, f"but {hint}")
         rule = f"but the first is {first:.10g}; {hint}"
-        chunk.location.require(_is_same_weight(weights, first), "the event weight", weights, rule)
+        chunk.location.require(is_same_weight(weights, first), "the event weight", weights, rule)
 
 
 def _require_plausible_unit(

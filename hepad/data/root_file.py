@@ -1,22 +1,27 @@
 """Opening a ROOT file, for its trees or its histograms."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import uproot
 
-from hepad.core.errors import InputError
+from hepad.data.access import UnreadableFileError
+from hepad.data.paths import XROOTD_OPTIONS, RemotePath
 
 
 @contextmanager
 def open_root(path: Path) -> Iterator[uproot.ReadOnlyDirectory]:
     """Open the ROOT file at `path`, and raise if it is truncated."""
-    # Given a name, uproot would take parts of it for a protocol, a pattern or an object.
-    with path.open("rb") as stream, uproot.open(stream, array_cache=None) as file:
-        size, expected_size = path.stat().st_size, file.file.fEND
-        if size < expected_size:
-            raise InputError(f"{path}: truncated: {size:,} of {expected_size:,} bytes")
+    with ExitStack() as stack:
+        # Given a local name, uproot would take parts of it for a protocol, a pattern or an object.
+        if isinstance(path, RemotePath):
+            file = stack.enter_context(uproot.open({str(path): None}, array_cache=None, **XROOTD_OPTIONS))
+        else:
+            file = stack.enter_context(uproot.open(stack.enter_context(path.open("rb")), array_cache=None))
+        size = path.stat().st_size
+        if size < file.file.fEND:
+            raise UnreadableFileError(f"{path}: truncated: {size:,} of {file.file.fEND:,} bytes")
         yield file
 
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from hepad.core.errors import InputError
 from hepad.core.types import Array
+from hepad.data.access import report_read_errors, retry_reading
 from hepad.data.hepdata.columns import select_columns
 from hepad.data.hepdata.csv_layout import is_hepdata_csv, read_csv_variables
 from hepad.data.hepdata.variables import DependentVariable
 from hepad.data.hepdata.yaml_layout import read_yaml_variables
-from hepad.data.location import SourceLocation, format_names, report_read_errors
+from hepad.data.location import SourceLocation, format_names
+from hepad.data.paths import parse_path
 from hepad.data.spectrum_file import (
     MAX_STORED_BINS,
     SpectrumFile,
@@ -53,6 +55,7 @@ def read_spectrum(source: str | Path, rebin: int = 1) -> SpectrumFile:
     return merge_bins(path, _read_file(path, names), rebin)
 
 
+@retry_reading
 def _read_file(path: Path, names: list[str]) -> SpectrumFile:
     if path.suffix.lower() == ".root":
         from hepad.data.histograms import read_histogram  # imports uproot
@@ -73,8 +76,8 @@ def parse_source(source: str | Path) -> tuple[Path, list[str]]:
     """Return the file of `source`, and the names after its colon."""
     match = _SOURCE_WITH_NAMES.fullmatch(str(source))
     if not match or Path(source).is_file():
-        return Path(source), []
-    return Path(match["path"]), [name.strip() for name in match["names"].split(",") if name.strip()]
+        return parse_path(source), []
+    return parse_path(match["path"]), [name.strip() for name in match["names"].split(",") if name.strip()]
 
 
 def _read_csv(path: Path) -> SpectrumFile:

@@ -51,7 +51,8 @@ def read_text_blocks(path: Path) -> Iterator[TextBlock]:
     with open_decompressed(path) as stream:
         sample = stream.read(1 << 16).rstrip(bytes(range(0x80, 0x100)))  # its last character may be cut
     match = from_bytes(sample, cp_isolation=["utf_8", "utf_16"], threshold=1).best()
-    with io.TextIOWrapper(open_decompressed(path), match.encoding if match else "cp1252", "replace") as file:
+    encoding = match.encoding if match else "cp1252"
+    with open_decompressed(path) as stream, io.TextIOWrapper(stream, encoding, "replace") as file:
         first, text = 1, _read_first_lines(file).removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
         while text:
             if has_quotes := '"' in text:

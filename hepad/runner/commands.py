@@ -8,6 +8,7 @@ from hepad.config import Config, DatasetSettings, HuntConfig
 from hepad.core.errors import InputError
 from hepad.core.files import copy_atomically
 from hepad.core.manifest import OutputManifest
+from hepad.data.paths import RemotePath
 from hepad.preflight import check_columns, check_options
 from hepad.runner.directory import (
     DATASET,
@@ -104,7 +105,7 @@ def _archive_outdated_files(directory: Path, inputs: list[Path]) -> None:
 
 def _require_files(paths: list[Path]) -> None:
     for path in paths:
-        if not path.is_file():
+        if not isinstance(path, RemotePath) and not path.is_file():  # reading retries a remote file
             raise InputError(f"{path}: no such file")
 
 

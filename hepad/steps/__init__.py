@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from hepad.config import Config, DatasetSettings
 from hepad.core.settings import Settings
+from hepad.data.file_lists import Paths
 
 if TYPE_CHECKING:
     from hepad.analysis.dataset import Dataset
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 class Job(Settings):
     """What a rule passes to its step. Settings that the rule does not pass on have their defaults."""
 
-    input: dict[str, list[Path]]
+    input: dict[str, Paths]
     output: dict[str, Path]
     wildcards: dict[str, str]
     threads: int

@@ -29,5 +29,6 @@ def extract_part(job: Job) -> None:
     if "images" in job.output:
         extract_images(source, job.output["images"], job.threads)
     else:
-        extract_features(source, job.output["features"], job.threads, job.dataset.simulated)
+        path = job.output["features"]
+        extract_features(source, path, job.threads, job.dataset.simulated, path.with_suffix(".inputs"))
         job.output["labels"].touch()  # empty where the input has none

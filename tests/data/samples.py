@@ -14,7 +14,8 @@ import uproot
 from hepad.core.errors import InputError
 from hepad.data.reading import read_chunks
 from hepad.data.settings import ColumnRequest, InputSettings
-from hepad.jets.extraction import Source, extract_features_in_memory
+from hepad.jets.extraction import extract_features_in_memory
+from hepad.jets.input_tables import Source
 from hepad.jets.settings import JetSettings
 
 POLAR = {"pt": "pt", "eta": "eta", "phi": "phi"}

@@ -8,6 +8,7 @@ import pytest
 from data.samples import (
     POLAR,
     RAW_FORMATS,
+    extract_table,
     get_rejection,
     make_events,
     make_padded_rows,
@@ -23,7 +24,6 @@ from hypothesis import strategies as st
 
 from hepad.core.errors import InputError
 from hepad.data.events import MAX_PARTICLES
-from hepad.data.reading import inspect_input, require_same_weight
 from hepad.data.settings import InputSettings
 
 EVENTS = make_events([4, 6, 3, 5])
@@ -120,9 +120,9 @@ def test_files_that_differ_in_weight(tmp_path):
     paths = [tmp_path / f"{name}.parquet" for name in "abc"]
     for path, weight in zip(paths, (2.0, 2.0, 3.0), strict=True):
         make_table().assign(weight=weight).to_parquet(path)
-    require_same_weight([inspect_input(path, InputSettings()) for path in paths[:2]])
+    assert len(extract_table(paths[:2])) == 24
     with pytest.raises(InputError, match=r"c\.parquet: the event weight is 3, but 2 in"):
-        require_same_weight([inspect_input(path, InputSettings()) for path in paths])
+        extract_table(paths)
 
 
 def test_a_missing_hdf5_filter(tmp_path):

@@ -86,7 +86,7 @@ def test_a_generic_table_has_the_requested_columns_and_exact_identifiers(tmp_pat
     )
     expected.insert(0, "event", np.arange(4))
     pd.testing.assert_frame_equal(table, expected, check_exact=True)
-    pd.testing.assert_frame_equal(preview_features(source), expected, check_exact=True)
+    pd.testing.assert_frame_equal(preview_features(source), expected[:0], check_exact=True)
     assert (origin.identifiers, origin.ignored_columns, origin.read) == (["Run", "Event"], ["is_signal"], 4)
 
 
@@ -268,8 +268,8 @@ def test_a_dataframe_may_have_any_pandas_types():
 def test_a_table_is_read_without_numba(tmp_path):
     make_table().to_parquet(tmp_path / "x.parquet")
     code = (
-        "import sys, pathlib; from hepad.jets import extraction as e\n"
-        "e.preview_features(e.Source([pathlib.Path(sys.argv[1])], e.InputSettings(), e.JetSettings()))\n"
+        "import sys, pathlib; from hepad.jets import extraction as e, input_tables as t\n"
+        "e.preview_features(t.Source([pathlib.Path(sys.argv[1])], t.InputSettings(), t.JetSettings()))\n"
         "print({'numba', 'awkward', 'uproot', 'h5py', 'pyhepmc'} & {*sys.modules})"
     )
     assert (

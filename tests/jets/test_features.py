@@ -16,9 +16,10 @@ from hepad.data.labels import get_labels_path
 from hepad.data.reading import read_chunks
 from hepad.data.settings import InputSettings
 from hepad.jets.embedding import EMBEDDING_COLUMNS, SIGNAL_SCORE_COLUMNS
-from hepad.jets.extraction import Source, extract_features
+from hepad.jets.extraction import extract_features
 from hepad.jets.features import compute_jet_features, passes_trigger
 from hepad.jets.images import compute_jet_images
+from hepad.jets.input_tables import Source
 from hepad.jets.kinematics import add_derived_columns
 from hepad.jets.settings import JetSettings
 from hepad.jets.substructure import JET_FEATURES

@@ -1,10 +1,12 @@
 """The validated config, and how a rule passes its files and settings to a step."""
 
+import functools
 import hashlib
 import json
 import re
 import shlex
 import sys
+from contextlib import suppress
 
 from snakemake_interface_executor_plugins.settings import DeploymentMethod
 
@@ -12,6 +14,10 @@ import hepad
 from hepad.config import Config, SpectrumSettings
 from hepad.core.checksums import compute_code_hash, compute_fingerprint
 from hepad.core.errors import InputError
+from hepad.core.files import write_atomically
+from hepad.data.access import UnreadableFileError, fetch_fingerprint
+from hepad.data.file_lists import LIST_PREFIX, expand_paths
+from hepad.data.paths import RemotePath
 from hepad.search.methods import METHODS, resolve_methods
 
 try:
@@ -21,6 +27,8 @@ except InputError as error:
 
 DATASETS = CONFIG.resolve_datasets()
 RESULTS, WORK, LOGS = "results", "results/work", "results/logs"
+LISTS = f"{WORK}/.lists"
+MAX_DECLARED_INPUTS = 50
 MB_PER_MILLION_EVENTS = 1000  # of features, with a margin
 ENV = os.path.realpath(f"{workflow.current_basedir}/../envs/hepad.yaml")
 IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
@@ -105,16 +113,46 @@ def pass_event_settings(*keys, dataset=(), **arguments):
     return pass_settings("channels", *keys, dataset=[*SpectrumSettings.model_fields, *dataset], **arguments)
 
 
+def declare_inputs(paths):
+    """Return the user's files `paths` as inputs of a rule: themselves, or else a list in the directory LISTS.
+
+    Snakemake cannot check a URL, and hundreds of paths would not fit on a step's command line.
+    """
+    if len(paths) <= MAX_DECLARED_INPUTS and not any(isinstance(path, RemotePath) for path in paths):
+        return list(map(str, paths))
+    text = "".join(f"{path}\n" for path in paths)
+    list_path = Path(LISTS, f"{hashlib.sha256(text.encode()).hexdigest()}.txt")
+    if not list_path.exists():
+        with write_atomically(list_path) as temporary_path:
+            temporary_path.write_text(text)
+    return [str(list_path)]
+
+
+def mark_lists(names):
+    """Return the inputs `names` of a rule as `expand_paths` takes them."""
+    return [LIST_PREFIX + name if name.startswith(f"{LISTS}/") else name for name in map(str, names)]
+
+
 def pass_files(wildcards, input, output):
     """Return the param that carries a job's files and wildcards."""
-    inputs = {name: [paths] if isinstance(paths, str) else list(paths) for name, paths in input.items()}
+    inputs = {name: mark_lists([paths] if isinstance(paths, str) else paths) for name, paths in input.items()}
     return json.dumps({"input": inputs, "output": dict(output.items()), "wildcards": dict(wildcards.items())})
+
+
+@functools.cache
+def fetch_remote_fingerprints(paths):
+    """Return the fingerprints of the remote files `paths`, or None if one is unreadable: its job will say so."""
+    with suppress(UnreadableFileError):
+        return list(map(fetch_fingerprint, paths))
 
 
 def compute_input_fingerprint(names):
     """Return a hash of the user's files `names`. Snakemake alone would miss one that an older file replaced."""
-    paths = [Path(name) for name in names if not str(name).startswith(f"{WORK}/")]
-    return hashlib.sha256(str([compute_fingerprint(path) for path in paths if path.is_file()]).encode()).hexdigest()
+    paths = [path for path in expand_paths(mark_lists(names)) if not str(path).startswith(f"{WORK}/")]
+    remote_paths = tuple(path for path in paths if isinstance(path, RemotePath))
+    fingerprints = [compute_fingerprint(path) for path in paths if path.is_file()]
+    fingerprints += fetch_remote_fingerprints(remote_paths) or []
+    return hashlib.sha256(str(fingerprints).encode()).hexdigest()
 
 
 def list_parts(sample, suffix, wildcard="dataset"):

@@ -10,7 +10,7 @@ def list_sample_files(name, sample):
     dataset = DATASETS[name]
     if sample == "events" and dataset.simulate:
         return [f"{WORK}/{name}/simulated.h5"]
-    return [str(path) for path in (dataset.files if sample == "events" else dataset.reference)]
+    return declare_inputs(dataset.files if sample == "events" else dataset.reference)
 
 
 def list_input_files(wildcards):

@@ -2,7 +2,7 @@
 
 
 def list_signals(wildcards):
-    return [str(path) for path in DATASETS[wildcards.dataset].signals]
+    return declare_inputs(DATASETS[wildcards.dataset].signals)
 
 
 def list_models(wildcards):

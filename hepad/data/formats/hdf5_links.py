@@ -1,17 +1,21 @@
 """The objects of an HDF5 file, through soft and external links, and checks that their data exist."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
 
 from hepad.core.errors import InputError
 from hepad.data.names import is_weight_name
+from hepad.data.paths import open_for_library
 
 
-def open_hdf5(path: Path) -> h5py.File:
+@contextmanager
+def open_hdf5(path: Path) -> Iterator[h5py.File]:
     """Open `path` for reading, without a lock if the file system, as on many farms, has none."""
-    return h5py.File(path, "r", locking="best-effort")
+    with open_for_library(path) as source, h5py.File(source, "r", locking="best-effort") as file:
+        yield file
 
 
 def list_nodes(path: Path, file: h5py.File) -> dict[str, h5py.HLObject]:

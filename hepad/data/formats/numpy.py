@@ -55,7 +55,7 @@ def open_file(path: Path, settings: InputSettings, request: ColumnRequest) -> It
     """Open the .npy file at `path`, or the array `settings.tree` of an .npz archive and those beside it."""
     with ExitStack() as stack:
         if path.suffix.lower() == ".npz":
-            archive = stack.enter_context(zipfile.ZipFile(path))
+            archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(path.open("rb"))))
             arrays = {
                 member.filename.removesuffix(".npy"): _StreamedArray(
                     path, stack.enter_context(archive.open(member)), member.file_size

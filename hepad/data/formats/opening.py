@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from hepad.core.errors import InputError
+from hepad.data.access import report_read_errors
 from hepad.data.compressed import COMPRESSION_SUFFIXES
-from hepad.data.location import format_names, report_read_errors
+from hepad.data.location import format_names
 from hepad.data.names import find_column
 from hepad.data.settings import ColumnRequest, Format, InputSettings
 from hepad.data.store import ColumnStore, RenamedStore

@@ -11,6 +11,7 @@ from hepad.core.errors import InputError
 from hepad.core.files import check_format
 from hepad.data.formats.arrow import convert_arrow, list_fields
 from hepad.data.location import SourceLocation
+from hepad.data.paths import open_for_library
 from hepad.data.settings import ColumnRequest, InputSettings
 from hepad.data.store import ColumnChunk, ColumnStore
 
@@ -59,7 +60,10 @@ class ParquetStore(ColumnStore):
 @contextmanager
 def open_file(path: Path, settings: InputSettings, request: ColumnRequest) -> Iterator[ColumnStore]:
     """Open the Parquet file at `path`."""
-    with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+    with (
+        open_for_library(path) as source,
+        pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False) as file,
+    ):
         if version := (file.schema_arrow.metadata or {}).get(b"format_version"):
             check_format(path, version.decode())
         yield ParquetStore(path, file)
@@ -67,4 +71,5 @@ def open_file(path: Path, settings: InputSettings, request: ColumnRequest) -> It
 
 def is_simulated(path: Path) -> bool:
     """Return whether the metadata of `path` mark its events as simulated."""
-    return (pq.read_schema(path).metadata or {}).get(b"hepad_simulated") == b"true"
+    with open_for_library(path) as source:
+        return (pq.read_schema(source).metadata or {}).get(b"hepad_simulated") == b"true"
