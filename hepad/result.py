@@ -11,7 +11,7 @@ from hepad.analysis.channel import split_channels
 from hepad.config import DatasetSettings
 from hepad.core.parallel import get_core_count
 from hepad.loading import extract_dataset, list_inputs
-from hepad.report.text import format_verdict
+from hepad.report.text import format_excesses
 from hepad.review.context import HuntContext
 from hepad.search.diagnostics import Diagnostics, compute_diagnostics
 from hepad.search.event_list import describe_events, list_events
@@ -57,13 +57,14 @@ class HuntResult(Hunt):
             context.method.needs_images,
             weights=True,
         )
-        for channel in split_channels(self.hunted.preselect_for_finding(events), self._analysis):
+        leading = self.hunted.restrict_to_leading()
+        for channel in split_channels(leading.preselect_for_finding(events), leading.analysis):
             is_passed = np.full(len(channel), channel.name == finding.channel)
             if is_passed.any() and finding.test.definition:
                 is_passed = finding.test.definition.compute_mask(channel, context)
             is_selected = is_passed & finding.test.hunt.bump.window.contains(channel.mass)
             tables.append(
-                describe_events(channel, self._analysis).assign(passed=is_passed, selected=is_selected)
+                describe_events(channel, leading.analysis).assign(passed=is_passed, selected=is_selected)
             )
         return pd.concat(tables).sort_index().reset_index(drop=True)
 
@@ -79,13 +80,13 @@ class HuntResult(Hunt):
         return axes.get_figure(root=True)  # type: ignore[return-value]
 
     def __repr__(self) -> str:
-        return f"<Hunt in {self.label}: {format_verdict(self.finding.summary())}>"
+        return f"<Hunt in {self.label}: {format_excesses(self.summary())[0]}>"
 
     def _repr_html_(self) -> str:
         summary = self.summary()
         methods = pd.DataFrame.from_dict(summary["methods"], orient="index")[_METHOD_COLUMNS]
         notes = [*self.notes, *(f"{name} {reason}" for name, reason in self.excluded_features.items())]
-        paragraphs = "".join(f"<p>{html.escape(text)}</p>" for text in (format_verdict(summary), *notes))
+        paragraphs = "".join(f"<p>{html.escape(text)}</p>" for text in (format_excesses(summary)[0], *notes))
         return (
             f"<h4>{html.escape(self.label)}</h4>{paragraphs}{methods.to_html(float_format='{:.1f}'.format)}"
         )

@@ -15,6 +15,7 @@ from hepad.objects.settings import Kind, ObjectSettings
 STORED_OBJECT_COUNT = 2  # of each kind
 
 _MAX_OBJECT_COUNT = 3  # of one kind in a mass
+_MIN_TRANSVERSE_MASS = 20.0  # GeV; a lower one is within the resolution of the missing momentum
 _COORDINATES = ("pt", "eta", "phi", "mass")
 
 type LeadingObjects = Mapping[Kind, Mapping[str, Array]]  # by field, (event, index); NaN where absent
@@ -64,6 +65,7 @@ def _compute_mass(
     if combination.is_transverse and met is not None:
         missing = met[is_present]
         mass[is_present] = np.sqrt(2 * total.pt * missing.pt * (1 - np.cos(missing.deltaphi(total))))
+        mass[mass < _MIN_TRANSVERSE_MASS] = np.nan
     else:
         mass[is_present] = total.mass
     return mass

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hepad.report.checks import build_checks_section
-from hepad.report.document import Block
+from hepad.report.document import Block, Paragraph
 from hepad.report.events import build_selected_events_section
 from hepad.report.methods import build_methods_section
 from hepad.report.overview import build_untested_section, list_leading_channels
@@ -26,6 +26,9 @@ def build_hunt_report(hunt: Hunt, diagnostics: Diagnostics | None = None) -> Ite
     if count_quantities(hunt.results) > 1:
         yield from build_untested_section(hunt)
         detailed = restrict_hunt(hunt, list_leading_channels(hunt))
+        yield Paragraph(
+            "The following sections show only the leading spectrum of each of the few leading variables."
+        )
     yield from build_significance_section(detailed)
     if diagnostics:
         yield from build_selected_events_section(hunt.finding, diagnostics)

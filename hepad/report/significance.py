@@ -113,7 +113,7 @@ def _plot_local_p_values(
     shade_exclusions(axes, None, first.variable)
     axes.set(xlabel=format_axis_label(first.variable), ylabel="Local p-value")
     if with_title:
-        axes.set_title(f"{first.channel.capitalize()} channel", parse_math=False)
+        axes.set_title(shorten_label(f"The {first.channel} channel", 90))
     labels = [shorten_label(method, 15) for method in results]
     axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1.07, 1.03), handlelength=1.6)
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
+from hepad.objects.regions import INCLUSIVE_REGION
 from hepad.report.document import Block, Heading, Paragraph, Plot, Table
 from hepad.report.figures import create_figure, shorten_label
 from hepad.report.formatting import (
@@ -49,22 +50,12 @@ def build_verdict_section(hunt: Hunt) -> Iterator[Block]:
         yield Paragraph(f"No claim can be made: {check}.", "warning")
     yield Paragraph(" ".join(_explain_finding(finding, len(excesses))))
     yield Paragraph(" ".join(_explain_significance(finding)))
-    if count_quantities(hunt.results) > 1:
-        yield from build_overview_section(hunt)
     figure, (axes,) = create_figure(panel_height=3.9 if len(excesses) > 1 else 4.6)
-    yield Plot(figure, _format_caption(finding, plot_leading_spectrum(axes, hunt)))
-    if excesses:
-        yield Heading("Every excess from 3\N{GREEK SMALL LETTER SIGMA} global", 3)
-        rows = [
-            (
-                _format_peak_mass(excess),
-                *_format_cells(excess),
-                format_source(hunt, excess.method, excess.channel),
-            )
-            for excess in excesses
-        ]
-        yield Table(("Fitted mass", *_FINDING_HEADER, "Found by"), rows)
-        yield from build_appearances_section(hunt)
+    spectrum_plot = Plot(figure, _format_caption(finding, plot_leading_spectrum(axes, hunt)))
+    if count_quantities(hunt.results) > 1:
+        yield from (*build_overview_section(hunt), *_build_excess_section(hunt), spectrum_plot)
+    else:
+        yield from (spectrum_plot, *_build_excess_section(hunt))
     for test in finding.test.further:
         if test.failures:
             window = append_unit(format_window(test.hunt.bump.window), finding.variable)
@@ -78,6 +69,22 @@ def build_verdict_section(hunt: Hunt) -> Iterator[Block]:
         yield from draw_panel_rows(
             plotters, "Each excess, with its fitted mass, global significance and method."
         )
+
+
+def _build_excess_section(hunt: Hunt) -> Iterator[Block]:
+    if not hunt.excesses:
+        return
+    yield Heading("Every excess from 3\N{GREEK SMALL LETTER SIGMA} global", 3)
+    rows = [
+        (
+            _format_peak_mass(excess),
+            *_format_cells(excess),
+            format_source(hunt, excess.method, excess.channel),
+        )
+        for excess in hunt.excesses
+    ]
+    yield Table(("Fitted mass", *_FINDING_HEADER, "Found by"), rows)
+    yield from build_appearances_section(hunt)
 
 
 def _format_peak_mass(finding: Finding) -> str:
@@ -137,7 +144,9 @@ def _explain_significance(finding: Finding) -> Iterator[str]:
 
 def _format_event_counts(finding: Finding) -> str:
     test = finding.test
-    events = f"{finding.channel} events" if finding.variable.symbol else "events"
+    region_name = finding.channel.partition(".")[0]
+    is_named = finding.variable.symbol and region_name != INCLUSIVE_REGION
+    events = f"{region_name} events" if is_named else "events"
     if test.rows is None:
         return f"all {events}"
     if isinstance(test.definition, ScanSelection):

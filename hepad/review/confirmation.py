@@ -82,6 +82,7 @@ class Confirmation:
 
 def confirm_finding(hunted: HuntContext, events: Dataset) -> Confirmation:
     """Test the leading selection and window of `hunted` on those of `events` that it did not hold."""
+    hunted = hunted.restrict_to_leading()
     finding, files = hunted.hunt.finding, ", ".join(events.provenance.files)
     events = hunted.preselect_for_finding(events)
     _require_same_range(hunted, events)

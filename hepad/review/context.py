@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from hepad.core.errors import InputError, Unsupported
 from hepad.search.frozen import FrozenModels, load_frozen
 from hepad.search.hunt import Hunt
 from hepad.search.methods import Method
+from hepad.search.restriction import restrict_to_leading
 from hepad.search.selections import ScoreSelection, SelectionContext
 from hepad.search.settings import HuntSettings
 
@@ -34,6 +35,15 @@ class HuntContext:
     def channels(self) -> dict[str, Channel]:
         """The hunted channels, by name."""
         return {channel.name: channel for channel in split_channels(self.dataset, self.analysis)}
+
+    def restrict_to_leading(self) -> HuntContext:
+        """Return the context with only the leading quantity, if the hunt searched several."""
+        hunt, _, analysis = restrict_to_leading(self.hunt, self.dataset, self.analysis)
+        return self if hunt is self.hunt else replace(self, hunt=hunt, analysis=analysis)
+
+    def restrict_to_claim(self) -> HuntContext:
+        """Return `restrict_to_leading` if the hunt claims an excess, and otherwise every quantity."""
+        return self.restrict_to_leading() if self.hunt.finding.is_claim else self
 
     def load_context(self, method: str, channel: str) -> SelectionContext:
         """Return what the selections of `method` in `channel` need, with its trained models if it has any."""

@@ -132,6 +132,7 @@ def compute_limits(
 
     Raises `InputError` if no signal has a limit. `segments` saves fitting the smooth models again.
     """
+    hunted = hunted if blind else hunted.restrict_to_claim()
     scale = uncertainties.get_energy_scale(hunted.analysis.final_state.energy_scale_error)
     uncertainties = uncertainties.model_copy(update={"energy_scale": scale})
     samples = {

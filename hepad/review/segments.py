@@ -35,7 +35,8 @@ class Segment:
 def list_segments(hunted: HuntContext) -> list[Segment]:
     """Return the segments of each channel that can support a scan, whether or not the hunt ran one."""
     segments = []
-    for channel in map(screen_features, hunted.channels.values()):
+    channels = (channel for channel in hunted.channels.values() if not channel.region.has_kinematic_features)
+    for channel in map(screen_features, channels):
         try:
             parts = bin_segments(channel, hunted.settings.search)
             segments += [Segment(channel, binned, frame, hunted.settings.seed) for binned, frame in parts]

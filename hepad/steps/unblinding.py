@@ -18,7 +18,7 @@ def freeze_answers(job: Job) -> None:
     from hepad.unblinding.checksums import compute_checksums
     from hepad.unblinding.record import BlindResult
 
-    context = job.load_hunt()
+    context = job.load_hunt().restrict_to_claim()
     hunt = context.hunt
     dataset = context.dataset
     settings = job.dataset
@@ -35,7 +35,7 @@ def freeze_answers(job: Job) -> None:
 
 def run_variation(job: Job) -> None:
     """Write the result of the leading method under one variation."""
-    context = job.load_hunt()
+    context = job.load_hunt().restrict_to_claim()
     method = context.hunt.finding.method
     rerun = rerun_method(job.wildcards["variation"], method, context.dataset, context.analysis, job.config)
     save_record(rerun, job.output["rerun"])

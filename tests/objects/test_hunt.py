@@ -6,6 +6,8 @@ import pytest
 from hunts import run_hunt
 from object_events import make_background, make_muon_jet_signal
 
+import hepad
+
 
 @pytest.fixture(scope="module")
 def hunt():
@@ -28,3 +30,12 @@ def test_the_event_list_has_the_leading_excess(hunt):
     selected = hunt.events.query("selected")
     assert len(selected) == hunt.summary()["observed"]
     assert np.mean(selected["event"] >= 8000) > 0.5
+
+
+def test_confirmation_and_limits_take_the_leading_excess(hunt):
+    second = ak.concatenate([make_background(8000, 1), make_muon_jet_signal(250, 500, 1)])
+    confirmation = hepad.confirm(hunt, second).summary()
+    assert (confirmation["verdict"], confirmation["channel"]) == ("discovery", hunt.finding.channel)
+    (limit,) = hepad.limits(hunt, {"signal": make_muon_jet_signal(2000, 500, 2)}).signals
+    assert limit.channel == hunt.finding.channel
+    assert hunt.apply_selection(make_muon_jet_signal(500, 500, 3))["selected"].mean() > 0.5

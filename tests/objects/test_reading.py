@@ -82,7 +82,7 @@ def test_masses_follow_the_formulae_for_massless_objects():
     triple = sum(table.eval(squared.format(*pair)) for pair in pairs)
     np.testing.assert_allclose(table["m_muon1_jet1_jet2"] ** 2, triple, 1e-4)
     transverse = table.eval("sqrt(2 * muon1_pt * met_pt * (1 - cos(muon1_phi - met_phi)))")
-    np.testing.assert_allclose(table["mt_muon1_met"], transverse, atol=1e-3)
+    np.testing.assert_allclose(table["mt_muon1_met"], transverse.where(transverse >= 20), atol=1e-3)
     product = table["muon1_charge"] * table["muon2_charge"]
     assert table["m_muon1_muon2_os"].notna().equals(product < 0)
     assert table["m_muon1_muon2_ss"].notna().equals(product > 0)
