@@ -13,7 +13,7 @@ from scipy import special
 from hepad.analysis.scan_model import Calibration
 from hepad.core.types import Array
 from hepad.jets.kinematics import divide_or_zero, get_jet_column
-from hepad.scoring.preparation import to_unit_range
+from hepad.scoring.quantiles import to_unit_range
 
 SHAPES = ("tau21", "tau32", "tau43", "multiplicity", "ptd", "symmetry")
 # The features that each of SHAPES comes from: the first that the table has.

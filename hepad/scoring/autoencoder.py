@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array, Interval
 from hepad.scoring.disco import compute_disco
-from hepad.scoring.preparation import compute_flattening_weights, fit_knots, subsample_indices, to_unit_range
+from hepad.scoring.preparation import compute_flattening_weights, subsample_indices
+from hepad.scoring.quantiles import fit_knots, to_unit_range
 from hepad.scoring.scorer import Sample, Scorer
 from hepad.scoring.settings import AutoencoderSettings
 from hepad.scoring.training import DEVICE, apply_in_batches, seed_torch, to_tensor

@@ -14,7 +14,7 @@ from tqdm import trange
 from hepad.core.types import Array, Interval
 from hepad.scoring.cwola import Cwola
 from hepad.scoring.flows import build_autoregressive_flow
-from hepad.scoring.preparation import compute_normal_ranks
+from hepad.scoring.quantiles import compute_normal_ranks
 from hepad.scoring.settings import CathodeSettings
 from hepad.scoring.training import DEVICE, Trainer, apply_in_batches, seed_torch, to_tensor
 

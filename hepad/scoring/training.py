@@ -14,6 +14,7 @@ from torch.optim.adam import adam
 
 from hepad.core.errors import InputError
 from hepad.core.types import Array
+from hepad.scoring.schedule import compute_rate_factor
 
 logger = logging.getLogger(__name__)
 
@@ -163,8 +164,9 @@ class Trainer:
     @torch.no_grad()
     def _apply_gradients(self, gradients: Sequence[Tensor]) -> None:
         """For such small networks an Optimizer's bookkeeping costs more than its step."""
-        step_index, total = self._step_index, self._total_steps
-        rate = self._rate * (min((step_index + 1) / (0.1 * total), 1 - step_index / total) if total else 1)
+        rate = self._rate
+        if self._total_steps:
+            rate *= compute_rate_factor(self._step_index, self._total_steps)
         contiguous_gradients = [gradient.contiguous() for gradient in gradients]
         options: dict[str, Any] = {"lr": rate, "beta1": self._momentum, "beta2": 0.999} | _ADAM_OPTIONS
         adam(

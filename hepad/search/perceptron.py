@@ -14,12 +14,12 @@ from tqdm import trange
 from hepad.core.kernel import kernel
 from hepad.core.parallel import limit_blas_threads
 from hepad.core.types import Array
+from hepad.scoring.schedule import compute_rate_factor
 
 # From the gradient of a loss by a function's result to its gradient by the function's parameters.
 type Pullback = Callable[[Array], Array]
 
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
-_WARM_UP_FRACTION = 0.1
 _LAST_LAYER_SCALE = 0.1  # of the initial weights
 
 
@@ -102,7 +102,7 @@ def minimise_loss(
         for epoch in trange(schedule.epochs, desc="training", unit=" epochs", disable=None, leave=False):
             batches = np.array_split(rng.permutation(rows), batch_count)
             for step, batch in enumerate(batches, epoch * batch_count):
-                scale = min((step + 1) / (_WARM_UP_FRACTION * step_count), 1 - step / step_count)
+                scale = compute_rate_factor(step, step_count)
                 gradient = compute_gradient(parameters, batch)
                 _apply_adam(parameters, gradient, moments, scale * schedule.learning_rate, step + 1)
     return parameters

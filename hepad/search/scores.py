@@ -14,12 +14,11 @@ from hepad.core.errors import Unsupported
 from hepad.core.files import load_arrays, save_arrays, select_by_prefix
 from hepad.core.types import Array, Interval
 from hepad.scoring.folds import FoldModels, assign_folds, cross_fit
-from hepad.scoring.preparation import compute_normal_ranks
+from hepad.scoring.quantiles import apply_rank_knots, compute_normal_ranks, fill_missing, fit_rank_knots
 from hepad.scoring.scorer import Sample
 from hepad.search.binning import MIN_EVENTS
 from hepad.search.frozen import FrozenModels, freeze_models
 from hepad.search.methods import Method
-from hepad.search.ranks import apply_rank_knots, fill_missing, fit_rank_knots
 from hepad.search.settings import HuntSettings
 
 _ARRAYS = ("raw", "ranks", "knots", "reference_ranks")

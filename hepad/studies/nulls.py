@@ -8,7 +8,7 @@ from scipy import special
 from hepad.analysis.channel import Channel
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array
-from hepad.scoring.preparation import compute_normal_ranks
+from hepad.scoring.quantiles import compute_normal_ranks
 from hepad.search.binning import make_log_edges
 from hepad.search.ranking import get_scan_model
 from hepad.search.scan import rank_hypotheses
