@@ -59,11 +59,14 @@ def _compute_mass(
     if combination.charges:
         is_opposite = members[0]["charge"] * members[1]["charge"] < 0
         is_present &= is_opposite == (combination.charges == "os")
-    momenta = [vector.array({name: member[name][is_present] for name in _COORDINATES}) for member in members]
+    momenta = [
+        vector.MomentumNumpy4D({name: member[name][is_present] for name in _COORDINATES})
+        for member in members
+    ]
     total = reduce(operator.add, momenta)
     mass = np.full(len(is_present), np.nan)
     if combination.is_transverse and met is not None:
-        missing = met[is_present]
+        missing = vector.MomentumNumpy2D({"pt": met.pt[is_present], "phi": met.phi[is_present]})
         mass[is_present] = np.sqrt(2 * total.pt * missing.pt * (1 - np.cos(missing.deltaphi(total))))
         mass[mass < _MIN_TRANSVERSE_MASS] = np.nan
     else:

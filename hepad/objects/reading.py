@@ -84,7 +84,9 @@ def find_objects(
         for kind in KINDS
         if kind != "bjet"
     }
-    collections = {kind: collection for kind, collection in found.items() if collection}
+    collections: dict[Kind, Collection] = {
+        kind: collection for kind, collection in found.items() if collection
+    }
     if not collections:
         raise InputError(
             f"{store.path}: --objects finds no collection, such as Muon_pt, Muon_eta and Muon_phi, among "

@@ -75,7 +75,7 @@ def _convert_momenta(fields: Mapping[str, Array]) -> dict[str, Array]:
         coordinates["E"] = fields["e"]
     else:
         coordinates["mass"] = fields.get("mass", np.zeros_like(fields[names[0]]))
-    momenta = vector.array(coordinates)
+    momenta = vector.MomentumNumpy4D(coordinates)
     with np.errstate(all="ignore"):  # a padding object has no direction
         return {"pt": momenta.pt, "eta": momenta.eta, "phi": momenta.phi, "mass": np.fmax(momenta.mass, 0)}
 

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
 from scipy import stats
 
 from hepad.core.types import Array, Interval
@@ -124,8 +122,7 @@ def _plot_map(axes: Axes, curves: dict[str, list[tuple[Array, Array]]], hunt: Hu
     row_edges = np.r_[
         np.arange(len(names)), np.linspace(len(names), len(names) + other_span, other_count + 1)
     ]
-    colours = ScalarMappable(Normalize(0, _MAX_MAP_Z), "viridis")
-    axes.pcolormesh(grid, row_edges, values, norm=colours.norm, cmap=colours.cmap, rasterized=True)
+    mesh = axes.pcolormesh(grid, row_edges, values, vmin=0, vmax=_MAX_MAP_Z, cmap="viridis", rasterized=True)
     axes.figure.set_dpi(200)  # of the rasterised mesh
     positions = list(np.arange(len(names)) + 0.5)
     labels = [shorten_label(name, 48) for name in names]
@@ -143,7 +140,7 @@ def _plot_map(axes: Axes, curves: dict[str, list[tuple[Array, Array]]], hunt: Hu
             )
     units = {channel.variable.unit for result in hunt.results for channel in result.channels}
     axes.set_xlabel("Mass [GeV]" if units == {"GeV"} else "Mass")
-    axes.figure.colorbar(colours, cax=axes.inset_axes((1.02, 0, 0.025, 1)), label="Local Z", extend="max")
+    axes.figure.colorbar(mesh, cax=axes.inset_axes((1.02, 0, 0.025, 1)), label="Local Z", extend="max")
 
 
 def _resample_curve(edges: Array, z: Array, grid: Array) -> Array:

@@ -19,6 +19,7 @@ from hepad.analysis.channel import (
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis, Region
 from hepad.core.errors import Unsupported
+from hepad.search.binning import MIN_EVENTS
 from hepad.search.frozen import FrozenModels, load_frozen
 from hepad.search.leakage import screen_features, screen_region_features
 from hepad.search.methods import Method
@@ -127,6 +128,8 @@ def _search_channel(job: ChannelJob) -> ChannelResult:
     if job.method.inputs == "features" and job.scores is None:
         job = replace(job, channel=screen_features(job.channel))
     channel = job.channel
+    if job.scores is not None:  # the region has enough events, but this channel may not
+        channel.require_events(MIN_EVENTS)
     result: ChannelResult = resolve_name(f"hepad.search.{job.method.run}")(job)
     tests = tuple(_add_checks(test, channel.events.checks) for test in result.tests)
     excluded = result.excluded_features | channel.excluded_features

@@ -31,7 +31,7 @@ def restrict_hunt(hunt: Hunt, channel_names: Collection[str]) -> Hunt:
         excesses=tuple(make_reference(excess, results) for excess in excesses),
     )
     fields = {name: getattr(hunt, name) for name in Hunt.__dataclass_fields__}
-    return Hunt(**fields | {"results": results, "findings": findings})
+    return replace(Hunt(**fields), results=results, findings=findings)
 
 
 def restrict_to_leading(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> tuple[Hunt, Dataset, Analysis]:

@@ -62,7 +62,7 @@ def test_a_scorer_trains_once_and_is_cut_in_each_mass():
 
 def test_a_spectrum_that_cannot_be_tested_is_listed():
     table = make_table().assign(c=lambda table: table["a"].where(table.index < 5))
-    summary = run_hunt(table, "inclusive", mass=["a", "b", "c"]).summary()
+    summary = run_hunt(table, "inclusive", FirstFeature, mass=["a", "b", "c"], features="x").summary()
     assert (summary["verdict"], summary["spectrum_count"]) == ("none", 2)
     assert [entry["channel"] for entry in summary["untested"]] == ["table.c"]
 
