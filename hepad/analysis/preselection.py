@@ -13,6 +13,7 @@ from hepad.analysis.definitions import Analysis
 from hepad.analysis.expression import parse_expression
 from hepad.core.errors import InputError
 from hepad.core.types import Array
+from hepad.data.names import format_objects_hint
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,10 @@ def apply_cut(dataset: Dataset, name: str, is_kept: Array) -> Dataset:
     logger.info("%d of %d events are %s", count, len(dataset), name)
     if not count:
         files = ", ".join(dataset.provenance.files) or dataset.provenance.title
-        raise InputError(f"{files}: none of the {len(dataset):,} events is left in the cut flow at {name!r}")
+        hint = format_objects_hint(dataset.provenance.ignored_columns)
+        raise InputError(
+            f"{files}: none of the {len(dataset):,} events is left in the cut flow at {name!r}{hint}"
+        )
     return replace(dataset.take(is_kept), cut_flow=dataset.cut_flow | {name: count})
 
 

@@ -1,6 +1,5 @@
 """What an input holds (particles, jets or a generic table), and which of its columns are read."""
 
-import re
 import sys
 from dataclasses import dataclass, replace
 
@@ -15,7 +14,7 @@ from hepad.data.lists import (
     find_standard_particles,
 )
 from hepad.data.location import format_names
-from hepad.data.names import make_missing_column_error
+from hepad.data.names import format_objects_hint, make_missing_column_error
 from hepad.data.origin import Origin
 from hepad.data.padded import PaddedParticles, find_padded_particles
 from hepad.data.request import ResolvedRequest, resolve_request
@@ -28,7 +27,6 @@ _RAW_CHUNK_SIZE = 2000  # events
 _TABLE_CHUNK_SIZE = 50_000
 _CHUNK_VALUES = 4_000_000  # 32 MB; the allocator reuses a block up to this size, and maps a larger one anew
 _MAX_NORMALISED_TAU = 2.0
-_OBJECT_BRANCH = re.compile(r"\w*(mu(on)?|el(ectron)?|lep|ph(oton)?|jet)s?(AuxDyn)?[._:]p[tx]", re.IGNORECASE)
 
 type Content = PaddedParticles | ParticleLists | JetTable | JetLists | ComputedContent
 
@@ -162,8 +160,7 @@ def _find_content(
         hint = "map jet columns with the setting `columns`"
         if store.list_columns("list"):
             hint = "map particles with the setting `branches`, or jets with `jet_branches`"
-        if any(map(_OBJECT_BRANCH.fullmatch, store.list_columns("list"))):
-            hint = f"--objects to search the masses of its leptons, photons and jets, or {hint}"
+        hint += format_objects_hint(store.list_columns("list"))
         raise InputError(
             f"{store.path}: no particles and no jets among the columns {format_names(store.kinds)}; "
             f"use --mass to hunt in a column of this table, or {hint}"

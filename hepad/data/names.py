@@ -23,6 +23,9 @@ _TRUTH = re.compile(
 _IDENTIFIER = re.compile(
     r"(run|lumi(nosity)?_?(block|section|sec)?|ls|lbn?|event|evt)_?(number|num|nr|no|id)?"
 )
+_OBJECT_MOMENTUM = re.compile(
+    r"(analysis)?(mu(on)?|el(ectron)?|lep|ph(oton)?|jet)s?(auxdyn)?[._:]p[tx]", re.IGNORECASE
+)
 
 
 def remove_unit(name: str) -> str:
@@ -50,6 +53,17 @@ def is_identifier_name(name: str) -> bool:
 def is_index_name(name: str) -> bool:
     """Return whether `name` is one that a saved row index of pandas gets."""
     return name in ("", "index") or name.startswith(("__index_level_", "Unnamed: "))
+
+
+def is_object_momentum(name: str) -> bool:
+    """Return whether `name` is a usual name of the pT or px of leptons, photons or small jets."""
+    return _OBJECT_MOMENTUM.fullmatch(name) is not None
+
+
+def format_objects_hint(unused_columns: Iterable[str]) -> str:
+    """Return the end of an error message that names --objects, if `unused_columns` hold a collection."""
+    name = next(filter(is_object_momentum, unused_columns), None)
+    return f"; it has {name}, so --objects can search its leptons, photons and jets" if name else ""
 
 
 def is_glob(pattern: str) -> bool:

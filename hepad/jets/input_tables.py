@@ -16,6 +16,7 @@ from hepad.core.parallel import map_in_threads
 from hepad.core.types import Array
 from hepad.data.access import retry_reading
 from hepad.data.formats.opening import EventInput, is_simulated
+from hepad.data.names import is_object_momentum
 from hepad.data.origin import Origin
 from hepad.data.reading import Chunk, InputSummary, count_events, open_input
 from hepad.data.settings import ColumnRequest, InputSettings
@@ -162,6 +163,7 @@ def _make_record(
     layout = summary.layout
     stored = summary.origin or Origin([], row_count, simulated)
     ignored = [name for name in summary.ignored_columns if name not in schema.names]
+    ignored.sort(key=is_object_momentum, reverse=True)  # so that they stay in a shortened list
     origin = Origin(
         files=[str(summary.path)],
         read=stored.read,

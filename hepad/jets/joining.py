@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hepad.core.errors import InputError
+from hepad.data.names import format_objects_hint
 from hepad.data.reading import is_same_weight
 from hepad.jets.embedding import NETWORK_COLUMNS
 from hepad.jets.input_tables import Batch, InputRecord, InputTable, Source, cast_features
@@ -102,6 +103,7 @@ def _join_batches(tables: Sequence[InputTable], schema: pa.Schema, source: Sourc
         raise InputError(
             f"{names}: none of the {event_count} events passes the trigger: "
             f"a jet with pT > {min_pt:g} GeV (`trigger_pt`) and |eta| < {max_eta:g}"
+            + format_objects_hint(tables[0].record.origin.ignored_columns)
         )
 
 

@@ -12,6 +12,7 @@ from hepad import __version__
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.core.errors import InputError
+from hepad.data.names import format_objects_hint
 from hepad.search.appearances import EventMatcher
 from hepad.search.coverage import list_channel_findings, list_untested_spectra, summarise_spectrum
 from hepad.search.execution import run_method, train_method
@@ -157,7 +158,7 @@ def run_hunt(
     provenance = dataset.provenance
     results = tuple(cache.results[name] for name in methods)
     if not any(result.channels for result in results):
-        reason = next(iter(results[0].left_out.values()))
+        reason = next(iter(results[0].left_out.values())) + format_objects_hint(provenance.ignored_columns)
         raise InputError(f"{', '.join(provenance.files) or provenance.title}: {reason}")
     return Hunt(
         title=provenance.title,

@@ -7,6 +7,7 @@ from hunts import run_hunt
 from object_events import make_background, make_muon_jet_signal
 
 import hepad
+from hepad.core.errors import InputError
 
 
 @pytest.fixture(scope="module")
@@ -39,3 +40,11 @@ def test_confirmation_and_limits_take_the_leading_excess(hunt):
     (limit,) = hepad.limits(hunt, {"signal": make_muon_jet_signal(2000, 500, 2)}).signals
     assert limit.channel == hunt.finding.channel
     assert hunt.apply_selection(make_muon_jet_signal(500, 500, 3))["selected"].mean() > 0.5
+
+
+@pytest.mark.parametrize("settings", [{}, {"trigger_pt": 5000}])
+@pytest.mark.parametrize("max_jet_count", [1, 3])
+def test_without_usable_large_jets_the_error_names_the_option(max_jet_count, settings):
+    events = make_background(100)
+    with pytest.raises(InputError, match="--objects"):
+        run_hunt(ak.with_field(events, events.Jet[:, :max_jet_count], "FatJet"), "inclusive", **settings)

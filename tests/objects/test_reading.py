@@ -125,7 +125,7 @@ def test_a_stored_feature_table_is_read_back_unchanged(tmp_path):
 @pytest.mark.parametrize(
     ("events", "objects", "message"),
     [
-        (EVENTS, None, "--objects to search"),
+        (EVENTS, None, "so --objects can search"),
         (pd.DataFrame({"m": [1.0]}), True, "finds no collection"),
         (ak.with_field(EVENTS, EVENTS.Muon, "mu"), True, "could be any of"),
         (EVENTS, {"muons": {"prefix": "Tight_"}}, "start with Tight_"),
