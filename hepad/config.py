@@ -24,6 +24,7 @@ from hepad.studies.settings import StudySettings
 # For one data set, a setting may be spelt like its option.
 _SINGULAR_KEYS = {"feature": "features", "score": "scores", "mask": "masks", "method": "methods"}
 _SECTIONS = {"trigger_pt": "jets", "radius": "jets", "embedding": "jets", "range": "search"}
+_SECTIONS |= {"groomed_mass": "input"}
 
 
 def _validate_dataset_name(name: str) -> str:

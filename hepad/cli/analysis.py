@@ -16,7 +16,10 @@ _config = click.option(
     "--config", type=options.PATH, help="A YAML file: the config's hunt settings, and those of one data set."
 )
 _trigger = click.option("--trigger-pt", type=float, help="An event needs a jet above this pT, in GeV (1200).")
-_radius = click.option("--radius", type=float, help="The anti-kT radius (1.0).")
+_radius = click.option("--radius", type=float, help="The anti-kT radius (1.0), or that of a jet table.")
+_groomed_mass = click.option(
+    "--groomed-mass", metavar="FEATURE", help="The groomed mass of a jet table, such as msoftdrop."
+)
 _embedding = click.option(
     "--embedding/--no-embedding", default=None, help="Whether to compute each jet's embedding (yes)."
 )
@@ -78,6 +81,7 @@ _HUNT_OPTIONS = (
     _config,
     _trigger,
     _radius,
+    _groomed_mass,
     _embedding,
     options.cores,
 )
@@ -99,6 +103,7 @@ def add_hunt_options[Command: Callable[..., None]](command: Command) -> Command:
 @_config
 @_trigger
 @_radius
+@_groomed_mass
 @_embedding
 @options.threads
 def write_features(output: Path, config: Path | None, threads: int, **values: Any) -> None:

@@ -21,7 +21,7 @@ from hepad.data.request import ResolvedRequest, resolve_request
 from hepad.data.roles import ColumnRoles, find_roles
 from hepad.data.settings import ColumnRequest, InputSettings
 from hepad.data.store import ColumnStore, ComputedContent
-from hepad.data.tables import JetTable, find_jet_table, is_jet_column
+from hepad.data.tables import JetTable, find_jet_table, is_jet_column, mark_groomed_mass
 
 _RAW_CHUNK_SIZE = 2000  # events
 _TABLE_CHUNK_SIZE = 50_000
@@ -74,6 +74,11 @@ class Layout:
         return self.content.selection_fields if isinstance(self.content, JetLists) else ()
 
     @property
+    def known_radius(self) -> float | None:
+        """The radius of jets that are already clustered, if their format fixes it."""
+        return self.content.radius if isinstance(self.content, JetLists) else None
+
+    @property
     def has_particles(self) -> bool:
         """Whether the events are raw, so that jets have to be clustered."""
         return isinstance(self.content, PaddedParticles | ParticleLists)
@@ -96,8 +101,10 @@ def find_layout(
     roles = find_roles(store, settings, request, origin)
     resolved = resolve_request(store, request, roles)
     if request.find_content:
+        if settings.groomed_mass:
+            raise InputError(f"{store.path}: `groomed_mass` does not apply to `objects`")
         return Layout(request.find_content(store, settings, origin is not None), roles, resolved)
-    if request.mass and not resolved.unmatched:
+    if request.mass and not resolved.unmatched and not settings.groomed_mass:
         if settings.unit != "GeV":
             raise InputError(f"{store.path}: a column named by --mass is not converted; remove `unit`")
         return Layout(None, roles, resolved)
@@ -105,7 +112,8 @@ def find_layout(
         content = _find_content(store, settings, request, roles, origin)
     except InputError:
         # With --mass, a named table that is no jet table is a generic one that lacks a requested column.
-        if request.mass and not (settings.branches or settings.jet_branches or "0" in store.kinds):
+        is_mapped = settings.branches or settings.jet_branches or "0" in store.kinds
+        if request.mass and resolved.unmatched and not is_mapped:
             raise make_missing_column_error(store.path, resolved.unmatched[0], resolved.available) from None
         raise
     if isinstance(content, PaddedParticles):
@@ -116,9 +124,23 @@ def find_layout(
         available = [name for name in resolved.available if name not in particle_columns]
         columns = {key: name for key, name in resolved.columns.items() if name not in particle_columns}
         resolved = replace(resolved, columns=columns, available=available)
+    if settings.groomed_mass:
+        content = _apply_groomed_mass(store, content, settings.groomed_mass)
     if isinstance(content, JetTable | JetLists) and not origin:
         content = replace(content, has_unnormalised_taus=_has_unnormalised_taus(store, content.tau1_names))
     return Layout(content, roles, resolved)
+
+
+def _apply_groomed_mass(store: ColumnStore, content: Content, feature: str) -> Content:
+    """Return `content`, of `store`, with the jets' `feature` as their groomed mass. It must hold jets."""
+    if isinstance(content, JetTable):
+        return replace(content, jets=[mark_groomed_mass(store.path, jet, feature) for jet in content.jets])
+    if isinstance(content, JetLists):
+        selected = {field: content.branches[field] for field in content.selection_fields}
+        return replace(content, branches=mark_groomed_mass(store.path, content.branches, feature) | selected)
+    raise InputError(
+        f"{store.path}: `groomed_mass` cannot take effect: no clustered jets are read from this input"
+    )
 
 
 def _has_unnormalised_taus(store: ColumnStore, tau1_names: list[str]) -> bool:

@@ -31,6 +31,7 @@ _DELPHES = (
 _PARTICLE_PREFIXES = ("PFCands_", "PFCands.", "PFCand_", "PFCand.", "particles.", "particles_")
 _XAOD_JET_PREFIXES = ("AnalysisLargeRJetsAuxDyn.", "AnalysisLargeRJetsAuxDyn:")  # always in MeV
 _JET_PREFIXES = ("FatJet_", "FatJet.", *_XAOD_JET_PREFIXES, "jets.", "jets_")
+_JET_RADII = {"FatJet_": 0.8} | dict.fromkeys(_XAOD_JET_PREFIXES, 1.0)  # NanoAOD's and PHYSLITE's
 # Other fields of a standard jet collection include indices, flags and generator-level information.
 _STANDARD_JET_FEATURES = ("tau1", "tau2", "tau3", "tau4", "nconst")
 _JET_BRANCH = re.compile(r"jets?(ak\d+|auxdyn)?[._:]?p[tx]$", re.IGNORECASE)
@@ -68,6 +69,7 @@ class JetLists:
     branches: dict[str, str]  # the stored name of each feature
     to_gev: float
     selection_fields: tuple[str, ...] = ()  # those of `branches` that are read only for the selection
+    radius: float | None = None  # if the format fixes it
     has_unnormalised_taus: bool = False
 
     @property
@@ -152,10 +154,11 @@ def find_other_lists(
         if not fields.keys() & {"mass", "energy"}:
             raise InputError(f"{store.path}: no branch {prefix}mass; jets need a mass or an energy")
         kinematics |= {"mass": fields["mass"]} if "mass" in fields else {"energy": fields["energy"]}
+        standard_features = (*_STANDARD_JET_FEATURES, normalise_feature(settings.groomed_mass or ""))
         features = {
             feature: name
             for feature, name in fields.items()
-            if feature in _STANDARD_JET_FEATURES or _is_requested(feature, request.patterns)
+            if feature in standard_features or _is_requested(feature, request.patterns)
         }
         feature_patterns = [name for name in request.patterns if name not in request.selection_columns]
         selection_fields = tuple(
@@ -165,7 +168,7 @@ def find_other_lists(
             and not _is_requested(feature, feature_patterns)
         )
         to_gev = GEV_PER_MEV if prefix in _XAOD_JET_PREFIXES else settings.to_gev
-        return JetLists(kinematics | features, to_gev, selection_fields)
+        return JetLists(kinematics | features, to_gev, selection_fields, _JET_RADII.get(prefix))
     return None
 
 

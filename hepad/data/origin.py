@@ -21,7 +21,7 @@ class Origin:
     simulated: bool
     identifiers: list[str] = field(default_factory=list)  # the table's run, block and event number columns
     ignored_columns: list[str] = field(default_factory=list)  # input columns that were not read
-    radius: float | None = None  # of the jets, if hepad clustered them
+    radius: float | None = None  # of the jets, if it is known
     mapping: dict[str, str] = field(default_factory=dict)  # the first input's column for each quantity
     selection_columns: list[str] = field(
         default_factory=list

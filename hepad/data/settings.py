@@ -117,6 +117,8 @@ class InputSettings(Settings):
     """The input's column for each standard name, as in `{jet1_pt: lead_pt}`."""
     column_names: tuple[str, ...] = ()
     """The names, in order, of the columns of a feature array that has none."""
+    groomed_mass: str | None = Field(None, min_length=1)
+    """The jets' feature, such as `msoftdrop`, that is their mass everywhere but in their four-momenta."""
     unit: Literal["GeV", "MeV"] = "GeV"
     """The unit of momenta and masses. A HepMC file states its unit."""
     check_unit: bool = True

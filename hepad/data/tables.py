@@ -12,17 +12,19 @@ import pandas as pd
 from hepad.core.errors import InputError
 from hepad.core.types import Array
 from hepad.data.events import MAX_ETA, MAX_MOMENTUM, MAX_PHI, convert_to_polar
-from hepad.data.location import SourceLocation
-from hepad.data.names import is_truth_name
+from hepad.data.location import SourceLocation, format_names
+from hepad.data.names import MAX_LISTED_COLUMNS, is_truth_name
 from hepad.data.store import ColumnChunk
 
 MAX_JETS = 3
+GROOMED_MASS = "groomed mass"  # the key of the declared column, which no stored feature can have
+UNGROOMED_MASS = "ungroomed_mass"  # the feature that holds the four-momentum's mass where `mass` is groomed
 
 _HEPAD_NAME = re.compile(r"jet(?P<jet>[0-3])_(?P<feature>\w+)")
 _OLYMPICS_NAME = re.compile(r"(?P<feature>\w+?)(?<!j\d)_?j(?P<jet>[0-3])")  # mj1j2 belongs to neither jet
 _CARTESIAN = ("px", "py", "pz")
 _POLAR = ("pt", "eta", "phi")
-_IN_GEV = (*_CARTESIAN, "pt", "mass", "energy", "msoftdrop")
+_IN_GEV = (*_CARTESIAN, "pt", "mass", "energy", "msoftdrop", GROOMED_MASS)
 _ALIASES = {"m": "mass", "e": "energy", "nconstituents": "nconst"}
 _MASS_ROUNDING = 1e-3  # relative to the jet's pT, in single precision
 
@@ -145,7 +147,23 @@ def validate_jet(
     order = dict.fromkeys([*(feature for feature in (*_POLAR, "mass") if feature in jet), *jet])
     jet = {feature: np.where(is_present, jet[feature], 0.0) for feature in order}
     _require_physical(jet, names, location, jet["pt"] if mjj is None else np.fmax(mjj, 0))
-    return jet | {"mass": np.maximum(jet["mass"], 0.0)}
+    jet["mass"] = np.maximum(jet["mass"], 0.0)
+    if GROOMED_MASS in jet:
+        jet[UNGROOMED_MASS] = jet["mass"]
+        jet["mass"] = np.maximum(jet.pop(GROOMED_MASS), 0.0)  # NanoAOD has -1 where grooming leaves nothing
+    return jet
+
+
+def mark_groomed_mass(path: Path | str, columns: JetColumns, feature: str) -> JetColumns:
+    """Return `columns`, those of one jet of the input `path`, with `feature` under the key GROOMED_MASS."""
+    key = normalise_feature(feature)
+    if key not in columns or key in (*_POLAR, *_CARTESIAN, "energy"):
+        raise InputError(
+            f"{path}: `groomed_mass` is {feature}, which is no mass of every jet; "
+            f"the jets' features are {format_names(columns, MAX_LISTED_COLUMNS)}"
+        )
+    retained = {name: column for name, column in columns.items() if name != key or key == "mass"}
+    return retained | {GROOMED_MASS: columns[key]}
 
 
 def normalise_taus(jet: Jet, to_gev: float) -> Jet:

@@ -14,7 +14,7 @@ from hepad.jets.trigger import compute_trigger_mask
 def compute_jet_features(particles: Particles, settings: JetSettings) -> pd.DataFrame:
     """Cluster `particles`, and return a row for each event, with `jet1_pt` and so on, and `n_jets`."""
     network_jets = len(EMBEDDED_JETS) * settings.embedding
-    jets = cluster_events(particles, settings.radius, settings.leading, network_jets)
+    jets = cluster_events(particles, settings.clustering_radius, settings.leading, network_jets)
     table = make_jet_table(jets.features, jets.counts)
     if not settings.embedding:
         return table
@@ -45,7 +45,7 @@ def passes_trigger(events: pd.DataFrame, settings: JetSettings, particles: Parti
     is_undecided = ~is_triggered & (jet_counts > settings.leading) & (last_pt > min_pt)
     if is_undecided.any():
         subset, jet_count = _select_events(particles, is_undecided), int(jet_counts[is_undecided].max())
-        all_jets = make_jet_table(*cluster_events(subset, settings.radius, jet_count)[:2])
+        all_jets = make_jet_table(*cluster_events(subset, settings.clustering_radius, jet_count)[:2])
         is_triggered[is_undecided] = compute_trigger_mask(all_jets, min_pt, max_eta)
     return is_triggered
 

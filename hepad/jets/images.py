@@ -22,8 +22,10 @@ def compute_jet_images(particles: Particles, settings: JetSettings) -> Array:
     `settings` gives the jet radius and the trigger.
     """
     columns = particles.pt, particles.eta, particles.phi
-    features, jet_counts, jet_index, _ = cluster_events(particles, settings.radius, settings.leading)
-    images = _fill_images(particles.offsets, *columns, jet_index, _HALF_WIDTH * settings.radius)
+    features, jet_counts, jet_index, _ = cluster_events(
+        particles, settings.clustering_radius, settings.leading
+    )
+    images = _fill_images(particles.offsets, *columns, jet_index, _HALF_WIDTH * settings.clustering_radius)
     swap = np.diff(features[:, :2, JET_FEATURES.index("mass")])[:, 0] > 0
     images[swap] = images[swap, ::-1]
     return images[passes_trigger(make_jet_table(features, jet_counts), settings, particles)]

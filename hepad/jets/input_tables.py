@@ -20,7 +20,7 @@ from hepad.data.names import is_object_momentum
 from hepad.data.origin import Origin
 from hepad.data.reading import Chunk, InputSummary, count_events, open_input
 from hepad.data.settings import ColumnRequest, InputSettings
-from hepad.jets.rows import check_jet_settings, compute_rows, list_selection_columns
+from hepad.jets.rows import check_jet_settings, compute_rows, get_radius, list_selection_columns
 from hepad.jets.settings import JetSettings
 
 logger = logging.getLogger(__name__)
@@ -170,7 +170,7 @@ def _make_record(
         simulated=simulated,
         identifiers=list(layout.roles.identifiers),
         ignored_columns=[*ignored, *stored.ignored_columns],
-        radius=source.jets.radius if layout.has_particles else stored.radius,
+        radius=get_radius(summary, source.jets),
         mapping=layout.mapping,
         selection_columns=list_selection_columns(summary, source.request),
     )

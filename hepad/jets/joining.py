@@ -27,6 +27,7 @@ def join_tables(tables: Sequence[InputTable], source: Source, simulated: bool = 
     records = [table.record for table in tables]
     if not source.request.weights:
         _require_same_weight(records)
+    _require_same_radius(records)
     schema = _find_common_schema(tables)
     record = _join_records(records, schema, simulated)
     return InputTable(record, schema, _join_batches(tables, schema, source))
@@ -40,6 +41,16 @@ def _require_same_weight(records: Sequence[InputRecord]) -> None:
             raise InputError(
                 f"{record.name}: the event weight is {record.event_weight:g}, but {first.event_weight:g} "
                 f"in {first.name}; a hunt needs unweighted events"
+            )
+
+
+def _require_same_radius(records: Sequence[InputRecord]) -> None:
+    known = [record for record in records if record.origin.radius]
+    for record in known:
+        if record.origin.radius != known[0].origin.radius:
+            raise InputError(
+                f"{record.name}: its jets have a radius of {record.origin.radius:g}, "
+                f"but those of {known[0].name} {known[0].origin.radius:g}"
             )
 
 
@@ -67,7 +78,6 @@ def _join_records(records: Sequence[InputRecord], schema: pa.Schema, simulated: 
         ignored += [stored for name, stored in record.identifiers.items() if name not in schema.names]
         ignored += record.origin.ignored_columns
     first = records[0]
-    radii = {record.origin.radius for record in records}
     origin = replace(
         first.origin,
         files=[record.name for record in records],
@@ -75,7 +85,7 @@ def _join_records(records: Sequence[InputRecord], schema: pa.Schema, simulated: 
         simulated=simulated or any(record.origin.simulated for record in records),
         identifiers=[name for name in first.identifiers if name in schema.names],
         ignored_columns=list(dict.fromkeys(ignored))[:MAX_IGNORED_COLUMNS],
-        radius=radii.pop() if len(radii) == 1 else None,
+        radius=next(filter(None, (record.origin.radius for record in records)), None),
     )
     return replace(
         first,

@@ -1,11 +1,12 @@
 """Quantities of several jets, from the columns of a feature table."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 import pandas as pd
 
 from hepad.core.types import Array
+from hepad.data.tables import UNGROOMED_MASS
 
 KINEMATIC_COLUMNS = ("_pt", "_eta", "_phi", "_mass")  # name suffixes
 SUBSETS = {"mjj": (1, 2), "mj1j3": (1, 3), "mj2j3": (2, 3), "mjjj": (1, 2, 3)}
@@ -16,9 +17,15 @@ def get_jet_column(events: pd.DataFrame, jet: int, feature: str) -> Array:
     return events[f"jet{jet}_{feature}"].to_numpy(np.float64)
 
 
+def get_kinematic_mass_feature(columns: Container[str]) -> str:
+    """Return the feature that is the mass of a jet's four-momentum in a table with these `columns`."""
+    return UNGROOMED_MASS if f"jet1_{UNGROOMED_MASS}" in columns else "mass"
+
+
 def compute_four_vector(events: pd.DataFrame, jet: int, scale: Array | float = 1.0) -> Array:
     """Return (E, px, py, pz) of jet number `jet`, with its momentum, but not its mass, times `scale`."""
-    pt, eta, phi, mass = (get_jet_column(events, jet, feature) for feature in ("pt", "eta", "phi", "mass"))
+    pt, eta, phi = (get_jet_column(events, jet, feature) for feature in ("pt", "eta", "phi"))
+    mass = get_jet_column(events, jet, get_kinematic_mass_feature(events))
     momentum = scale * pt * np.stack([np.cos(phi), np.sin(phi), np.sinh(eta)])
     return np.vstack([np.sqrt((momentum**2).sum(axis=0) + mass**2), momentum])
 

@@ -18,7 +18,7 @@ from hepad.jets.trigger import compute_trigger_mask
 
 _JET_COLUMN = re.compile(r"jet(?P<jet>\d+)_(?P<field>\w+)", re.IGNORECASE)
 _STANDARD_FIELD = re.compile(
-    r"pt|eta|phi|mass|energy|nconst|ptd|nsub\w+|(tau|ring|embedding)\d+|signal_score"
+    r"pt|eta|phi|mass|energy|nconst|ptd|nsub\w+|(tau|ring|embedding)\d+|signal_score|ungroomed_mass"
 )
 
 
@@ -27,10 +27,18 @@ def check_jet_settings(summary: InputSummary, settings: JetSettings) -> None:
     events = summary.head.events
     if isinstance(events, Particles):
         return
-    if settings.radius not in (DEFAULT_RADIUS, summary.origin and summary.origin.radius):
+    stored_radius = summary.origin and summary.origin.radius
+    # The stored config of a released hunt has the default radius, whatever its input.
+    if settings.radius not in (None, DEFAULT_RADIUS, stored_radius) and (
+        stored_radius or "jet1_mass" not in events
+    ):
+        cause = (
+            f"its jets have a radius of {stored_radius:g}"
+            if stored_radius
+            else "no jets are read from this input"
+        )
         raise InputError(
-            f"{summary.path}: --radius {settings.radius:g} (`radius`) cannot take effect: "
-            "no particles are clustered from this input"
+            f"{summary.path}: --radius {settings.radius:g} (`radius`) cannot take effect: {cause}"
         )
     for key, suffixes in (("trigger_pt", ["pt"]), ("trigger_eta", ["pt", "eta"])):
         names = [f"jet1_{suffix}" for suffix in suffixes]
@@ -40,6 +48,14 @@ def check_jet_settings(summary: InputSummary, settings: JetSettings) -> None:
                 f"{summary.path}: {option} cannot take effect: no jet momenta are read from this input; "
                 "cut on a column with --select"
             )
+
+
+def get_radius(summary: InputSummary, settings: JetSettings) -> float | None:
+    """Return the radius of the jets of the input that `summary` describes, or None if it is unknown."""
+    if summary.layout.has_particles:
+        return settings.clustering_radius
+    stored_radius = summary.origin.radius if summary.origin else None
+    return stored_radius or settings.radius or summary.layout.known_radius
 
 
 def compute_rows(

@@ -14,8 +14,8 @@ DEFAULT_TRIGGER_ETA = 2.5
 class JetSettings(Settings):
     """Clustering and the trigger. Jets that are already clustered get a trigger only if one is set."""
 
-    radius: float = Field(DEFAULT_RADIUS, gt=0, le=2)
-    """The anti-kT radius. Another value is rejected for jets that are already clustered."""
+    radius: float | None = Field(None, gt=0, le=2)
+    """The anti-kT radius; 1.0 by default. For jets that are already clustered, it declares theirs."""
     leading: Literal[2, 3] = 3
     """How many jets to describe. The trijet channel needs 3."""
     embedding: bool = True
@@ -24,6 +24,11 @@ class JetSettings(Settings):
     """An event needs a jet above this pT, in GeV. By default 1200 for particles, and no cut for jets."""
     trigger_eta: float | None = Field(None, gt=0)
     """The largest |eta| of the jet that passes the trigger; by default 2.5."""
+
+    @property
+    def clustering_radius(self) -> float:
+        """The radius with which particles are clustered."""
+        return self.radius or DEFAULT_RADIUS
 
     @property
     def has_explicit_trigger(self) -> bool:

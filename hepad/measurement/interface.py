@@ -22,7 +22,7 @@ class MeasurableFinalState(FinalState, ABC):
     ) -> tuple[Measurement, list[str]]:
         """Return the measurement of the leading excess of `hunt`, and notes on it, or raise `Unsupported`.
 
-        `radius` is that with which the objects of `dataset` were clustered; None for the default.
+        `radius` is that with which the objects of `dataset` were clustered; None if it is unknown.
         """
 
     @abstractmethod

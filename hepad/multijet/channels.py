@@ -8,6 +8,7 @@ from hepad.analysis.channel import Channel, select_channel
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis, Region, pair_direction_columns
 from hepad.analysis.variable import Variable
+from hepad.data.tables import UNGROOMED_MASS
 from hepad.jets.embedding import EMBEDDING_COLUMNS, NETWORK_COLUMNS, SIGNAL_SCORE_COLUMNS, has_embedding
 from hepad.multijet.covariates import has_momenta
 from hepad.multijet.dijet import DijetModel
@@ -91,7 +92,11 @@ def _define_region(
     features = {match[0]: match["feature"] for match in matches if int(match["jet"]) <= jet_count}
     standard = tuple(column for column, feature in features.items() if _STANDARD_FEATURE.fullmatch(feature))
     kinematic = tuple(column for column, feature in features.items() if feature in _KINEMATIC_FEATURES)
-    others = [column for column, feature in features.items() if feature not in (*_KINEMATIC_FEATURES, "phi")]
+    others = [
+        column
+        for column, feature in features.items()
+        if feature not in (*_KINEMATIC_FEATURES, "phi", UNGROOMED_MASS)
+    ]
     suffix = "j" * jet_count
     variable = Variable(
         column=f"m{suffix}",

@@ -17,7 +17,7 @@ import pandas as pd
 from hepad.analysis.channel import Channel
 from hepad.analysis.scan_model import Calibration
 from hepad.core.types import Array
-from hepad.jets.kinematics import compute_invariant_mass, get_jet_column
+from hepad.jets.kinematics import compute_invariant_mass, get_jet_column, get_kinematic_mass_feature
 from hepad.multijet.shapes import (
     SHAPES,
     compute_jet_shapes,
@@ -106,7 +106,8 @@ def list_jet_columns(columns: Collection[str], jet_count: int) -> list[str]:
     is_complete = has_momenta(columns, jet_count)
     momenta = [name for name in _list_momentum_columns(jet_count) if is_complete]
     usable = [name for name in shapes if is_complete or not name.endswith("_tau1")]
-    return [*momenta, *(f"jet{jet}_mass" for jet in jets), *usable]
+    mass_features = dict.fromkeys(["mass", get_kinematic_mass_feature(columns)])
+    return [*momenta, *(f"jet{jet}_{feature}" for feature in mass_features for jet in jets), *usable]
 
 
 def calibrate_jets(channel: Channel, jet_count: int) -> Calibration:
@@ -130,7 +131,8 @@ def compute_jet_fields(
     separation, balance = np.zeros(len(mass)), np.ones((len(mass), jet_count - 1))
     if "trigger_pt" in calibration:
         jets = range(1, jet_count + 1)
-        pt, unsorted_mass = (_stack_jets(events, jet_count, feature) for feature in ("pt", "mass"))
+        pt = _stack_jets(events, jet_count, "pt")
+        unsorted_mass = _stack_jets(events, jet_count, get_kinematic_mass_feature(events))
         scale = calibration["trigger_pt"] / pt[:, 0]
         threshold_mass = compute_invariant_mass(events, jets, scale)
         transverse_mass = np.hypot(pt * scale[:, None], unsorted_mass).sum(axis=1)

@@ -10,6 +10,7 @@ from hepad.analysis.definitions import Analysis
 from hepad.analysis.variable import Variable
 from hepad.core.types import Array
 from hepad.data.settings import InputSettings
+from hepad.data.tables import UNGROOMED_MASS
 from hepad.jets.embedding import NETWORK_COLUMNS
 from hepad.jets.kinematics import SUBSETS
 from hepad.jets.settings import DEFAULT_RADIUS
@@ -18,7 +19,7 @@ from hepad.measurement.record import Display, Measurement
 from hepad.search.hunt import Hunt
 
 _JET_COUNT = 3
-_ENERGY_FEATURES = ("pt", "mass", "energy")
+_ENERGY_FEATURES = ("pt", "mass", "energy", UNGROOMED_MASS)
 
 
 class MultijetFinalState(MeasurableFinalState):
@@ -50,9 +51,15 @@ class MultijetFinalState(MeasurableFinalState):
         from hepad.multijet.measurement import measure_decays
 
         decays = find_decays(dataset, analysis, hunt)
-        return measure_decays(
+        measurement, notes = measure_decays(
             decays, radius or DEFAULT_RADIUS, analysis.selection, with_variations=with_variations
         )
+        if radius is None:
+            notes.append(
+                f"The jets' radius is unknown, and the corrections are for a radius of {DEFAULT_RADIUS:g}. "
+                "Declare it with --radius."
+            )
+        return measurement, notes
 
     def load_displays(
         self, dataset: Dataset, rows: Array, files: Sequence[Path], settings: InputSettings

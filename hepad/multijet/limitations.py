@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepad.analysis.channel import Channel
+from hepad.jets.kinematics import get_kinematic_mass_feature
 from hepad.jets.settings import DEFAULT_RADIUS, DEFAULT_TRIGGER_PT
 from hepad.multijet.covariates import MAX_SEPARATION, calibrate_jets
 from hepad.multijet.peak_fit import JetPeak
@@ -51,6 +52,9 @@ def list_limitations(
     if not math.isclose(radius, DEFAULT_RADIUS):
         cause = f"The jets have a radius of {radius:g}, and those of the simulation {DEFAULT_RADIUS:g}"
         limitations.append(Limitation(cause, None if peak.kind == "daughters" else 0.2, 0.02, 0.05))
+    if get_kinematic_mass_feature(channel.events.table.names) != "mass":
+        cause = "The jet masses are groomed, and those of the simulation are not"
+        limitations.append(Limitation(cause, 0.2, inner_mass_error=0.05))
     if selection:
         cause = f"The yield counts the events that pass {selection}, which the simulation does not apply"
         limitations.append(Limitation(cause, 0.1))

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from hepad.analysis.variable import Variable
 from hepad.core.types import Interval
+from hepad.jets.settings import DEFAULT_RADIUS
 from hepad.report.document import Block, Heading, Paragraph, Plot, Table
 from hepad.report.excess import build_displays_section, build_fit_plot, build_substructure_section
 from hepad.report.figures import BAND_COLOURS, create_figure
@@ -47,7 +48,9 @@ def build_unblinding_report(
         if measurement.looks:
             yield from build_substructure_section(measurement)
         if blind.displays:
-            yield from build_displays_section(blind.displays, blind.hunt.settings["jets"]["radius"])
+            yield from build_displays_section(
+                blind.displays, blind.hunt.settings["jets"]["radius"] or DEFAULT_RADIUS
+            )
     else:
         yield from _build_limits_section(blind)
     yield from _build_robustness_section(blind, reruns)

@@ -10,7 +10,9 @@ import pytest
 from data.samples import extract_table, get_rejection, make_source, write_rntuple, write_tree
 from toy import make_toy_particles, make_toy_table, to_padded_rows
 
+import hepad
 from hepad.config import parse_single_dataset
+from hepad.core.errors import InputError
 from hepad.jets.extraction import extract_features, extract_features_in_memory, extract_images_in_memory
 from hepad.jets.settings import JetSettings
 from hepad.loading import extract_dataset, prepare_hunt
@@ -213,7 +215,8 @@ def test_the_trigger_applies_to_a_table_only_if_it_is_set():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"jets": {"radius": 0.8}}, "--radius 0.8 (`radius`) cannot take effect"),
+        ({"jets": {"radius": 0.8}, "mass": "jet1_mass"}, "--radius 0.8 (`radius`) cannot take effect"),
+        ({"groomed_mass": "msoftdrop"}, "`groomed_mass` is msoftdrop, which is no mass of every jet"),
         (
             {"jets": {"trigger_pt": 1300}, "mass": "jet1_mass"},
             "--trigger-pt (`trigger_pt`) cannot take effect",
@@ -254,6 +257,37 @@ def test_a_feature_table_accepts_the_radius_that_made_it(tmp_path):
     )
     assert len(extract_table(tmp_path / "x.parquet", jets={"radius": 0.8})) == row_count
     assert "cannot take effect" in get_rejection(tmp_path / "x.parquet", extract_table, jets={"radius": 0.4})
+
+
+def test_the_radius_of_clustered_jets_is_declared_or_known_from_the_format(tmp_path):
+    def find_radius(events, **jets):
+        return extract_features_in_memory(make_source(events, jets=TWO_JETS | jets))[1].radius
+
+    nanoaod = ak.Array(make_nanoaod_branches(make_jet_lists()))
+    assert [find_radius(TABLE), find_radius(TABLE, radius=0.4), find_radius(nanoaod)] == [None, 0.4, 0.8]
+    extract_features(make_source(TABLE, jets={"radius": 0.4}), tmp_path / "x.parquet")
+    assert find_radius(tmp_path / "x.parquet") == 0.4
+    with pytest.raises(InputError, match=r"a radius of 0\.4, but those of awkward array 0\.8"):
+        find_radius([nanoaod, tmp_path / "x.parquet"])
+
+
+def test_a_groomed_mass_replaces_the_jet_mass_but_not_in_the_four_momentum(tmp_path):
+    jets = make_jet_lists()
+    nanoaod = ak.Array(make_nanoaod_branches(jets) | {"FatJet_msoftdrop": jets.mass - 100})
+    flat = TABLE.assign(jet1_mSD=TABLE.jet1_mass - 100, jet2_mSD=TABLE.jet2_mass - 100)
+    in_mev = flat.assign(**flat.filter(regex="_pt|_m") * 1000)
+    extract_features(make_source(in_mev, groomed_mass="mSD", unit="MeV"), tmp_path / "x.parquet")
+    for events in (nanoaod, tmp_path / "x.parquet"):
+        table = extract_table(events, groomed_mass="msoftdrop")
+        np.testing.assert_allclose(table.jet2_mass, np.maximum(TABLE.jet2_mass - 100, 0))
+        np.testing.assert_allclose(table.jet2_ungroomed_mass, TABLE.jet2_mass)
+        np.testing.assert_allclose(table.mjj, extract_table(TABLE).mjj)
+    assert "jet1_msoftdrop" in hepad.features(nanoaod, groomed_mass="msoftdrop", select="jet1_msoftdrop > 30")
+    assert "jet1_msoftdrop" not in hepad.features(nanoaod, groomed_mass="msoftdrop")
+    raw_events = ak.Array({"PFCands": jets})
+    assert "`groomed_mass` cannot take effect" in get_rejection(
+        raw_events, extract_table, groomed_mass="mass"
+    )
 
 
 def test_a_fourth_jet_can_pass_the_trigger(tmp_path):

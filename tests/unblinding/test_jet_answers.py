@@ -12,7 +12,8 @@ from hepad.measurement.variations import FitOptions
 from hepad.multijet.decays import Decay, compute_covariates, find_decays
 from hepad.multijet.measurement import measure_decays
 from hepad.multijet.peak_fit import InitialPeak
-from hepad.unblinding.answers import compute_answer
+from hepad.search.settings import SearchSettings
+from hepad.unblinding.answers import compute_answer, compute_blind_measurements
 
 MASS_NAMES = ("mass", "heavy_jet_mass", "light_jet_mass")
 
@@ -123,6 +124,23 @@ def test_a_mask_in_the_sideband_or_on_the_peak_keeps_the_yield(features, nominal
         projection = peak.projections[0]
         is_masked = (projection.edges[1:] > mask.low) & (projection.edges[:-1] < mask.high)
         assert (projection.observed + projection.signal + projection.background)[is_masked].max() < 1e-3
+
+
+def test_the_scan_and_the_answers_take_the_daughters_from_the_groomed_mass():
+    table = make_toy_table(20_000, 300).drop(columns="label")
+    rng = np.random.default_rng(0)
+    for jet in ("jet1", "jet2"):
+        table[f"{jet}_msoftdrop"] = table[f"{jet}_mass"]
+        table[f"{jet}_mass"] += rng.uniform(60, 200, len(table))
+    hunt, dataset, analysis = run_quick_hunt(hepad.features(table, groomed_mass="msoftdrop"), "scan")[:3]
+    assert hunt.finding.test.masses["heavy_jet_mass"] == pytest.approx(HEAVY, rel=0.05)
+    assert analysis.regions[0].user_features == ()
+    measured = compute_blind_measurements(hunt, dataset, analysis, SearchSettings(), radius=None)
+    assert measured.measurement.answer["light_jet_mass"].value == pytest.approx(LIGHT, rel=0.15)
+    assert [note.split(",")[0] for note in measured.notes] == [
+        "The jet masses are groomed",
+        "The jets' radius is unknown",
+    ]
 
 
 def test_another_radius_gives_no_yield(features, nominal):
