@@ -37,7 +37,7 @@ class Region:
     tagger_selection: str | None = None  # a further expression, of scores that only some tables have
     final_state: FinalState = field(default_factory=FinalState)
     allows_cuts: bool = True  # false if only the uncut spectra are searched
-    has_kinematic_features: bool = False  # `features` determine the masses, which only a flat cut tolerates
+    has_kinematic_features: bool = False  # `features` depend on the masses, which only a flat cut tolerates
 
     @property
     def full_selection(self) -> str | None:

@@ -29,7 +29,7 @@ def compute_object_columns(
     columns = {f"n_{kind}s": ak.to_numpy(ak.num(collection)) for kind, collection in objects.items()}
     # A large jet repeats the small jets within it.
     summed = [collection for kind, collection in objects.items() if kind != "fatjet"] or objects.values()
-    columns["ht"] = np.sum([ak.to_numpy(ak.sum(collection.pt, axis=1)) for collection in summed], axis=0)
+    columns |= _summarise_momenta(ak.concatenate([collection.pt for collection in summed], axis=1))
     if met is not None:
         columns |= {"met_pt": met.pt, "met_phi": met.phi}
     for kind, fields in leading.items():
@@ -39,6 +39,18 @@ def compute_object_columns(
     for combination in list_combinations(set(columns), settings):
         columns[combination.column] = _compute_mass(combination, leading, met)
     return {name: np.asarray(values, np.float32) for name, values in columns.items()}
+
+
+def _summarise_momenta(pt: ak.Array) -> dict[str, Array]:
+    """Return the columns that describe the transverse momenta `pt` of each event's objects of every kind."""
+    ordered = ak.sort(pt, ascending=False)
+    first, second = ak.to_numpy(ak.fill_none(ak.pad_none(ordered, 2, clip=True), 0.0)).T
+    return {
+        "n_objects": ak.to_numpy(ak.num(ordered)),
+        "ht": ak.to_numpy(ak.sum(ordered, axis=1)),
+        "ht_rest": ak.to_numpy(ak.sum(ordered[:, 2:], axis=1)),
+        "pt_balance": np.divide(second, first, out=np.zeros(len(first)), where=first > 0),
+    }
 
 
 def _pad_leading(collection: ak.Array) -> dict[str, Array]:

@@ -14,6 +14,9 @@ INCLUSIVE_REGION = "all"
 MAX_FINAL_STATES = 100  # the most populous are searched
 
 _INCLUSIVE_WEIGHT = 3.0  # the trials weight of a spectrum of all events; that of a final state's is 1
+# Every event has these. With a column for each object, most would be empty, and a score would rank only the
+# rare kinds of object, which the final states already separate.
+_SCORE_FEATURES = ("n_objects", "ht_rest", "pt_balance", "met_pt")
 # The kinds that define a final state, with each one's label and the count that includes all higher ones.
 _FINAL_STATE_KINDS: dict[Kind, tuple[str, int]] = {
     "muon": ("mu", 3),
@@ -36,14 +39,12 @@ def define_object_analysis(
         for entry in list_combinations(columns, settings)
         if entry.column in columns
     )
-    features = ["ht", "met_pt", *(f"n_{kind}s" for kind in KINDS)]
-    features += [f"{kind}{number}_{name}" for kind in KINDS for number in (1, 2) for name in ("pt", "eta")]
     directions = pair_direction_columns((f"{kind}1_eta" for kind in KINDS), columns)
     region = Region(
         INCLUSIVE_REGION,
         variables,
-        features=tuple(name for name in features if name in columns),
-        user_features=tuple(name for name in user_features if name not in features),
+        features=tuple(name for name in _SCORE_FEATURES if name in columns),
+        user_features=tuple(name for name in user_features if name not in _SCORE_FEATURES),
         trials_weight=_INCLUSIVE_WEIGHT,
         direction_columns=directions,
         has_kinematic_features=True,

@@ -78,9 +78,7 @@ def run_method(
     rankings = {}
     for region in _list_regions(method, analysis):
         if method.uses_smooth_model and region.has_kinematic_features:
-            left_out[region.name] = (
-                "the objects' momenta determine their masses, so it would absorb any signal"
-            )
+            left_out[region.name] = "its features depend on the masses, so it could absorb any signal"
             continue
         region_scores = scores[region.name] if scores else None
         if isinstance(region_scores, str):
