@@ -43,7 +43,7 @@ def _expand_glob(path: Path) -> list[Path]:
 
 def _read_list(path: Path) -> list[Path]:
     """Return the entries of the text file `path`, one on each line that is neither empty nor a comment."""
-    paths = []
+    paths: list[Path] = []
     with report_read_errors(path, "a list of files"):
         for number, line in read_lines(path):
             if not line.replace("\t", "").isprintable() or len(paths) > MAX_FILES:

@@ -46,3 +46,4 @@ class Display:
     event: int
     jets: Array  # (jet, [pT, eta, phi, mass])
     particles: Array  # ([pT, eta, phi], particle); empty if the input holds none
+    radius: float | None = None  # of the jets; a released record has it only among the hunt's settings

@@ -76,7 +76,10 @@ def build_substructure_section(measurement: Measurement) -> Iterator[Block]:
 
 
 def build_displays_section(displays: Sequence[Display], radius: float) -> Iterator[Block]:
-    """Yield a drawing of each of `displays` with jets of this `radius`, or a table if it has no particles."""
+    """Yield a drawing of each of `displays`, or a table if it has no particles.
+
+    `radius` is that of the jets of a display that records none.
+    """
     yield Heading("The most signal-like events at the peak")
     text = "Events are numbered from 0 in the input, and some of these may be background."
     if not all(display.particles.size for display in displays):
@@ -99,7 +102,7 @@ def build_displays_section(displays: Sequence[Display], radius: float) -> Iterat
     line_count = 1 + max(len(display.jets) for display in displays)
     figure, panels = create_figure(len(displays), panel_height=2.6, top=0.14 * line_count + 0.1, left=0.45)
     for axes, display in zip(panels, displays, strict=True):
-        _plot_display(axes, display, radius)
+        _plot_display(axes, display, display.radius or radius)
     panels[0].set_ylabel(r"$\phi$, with jet 1 at $\pi/2$")
     yield Plot(figure)
 

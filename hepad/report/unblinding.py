@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 
 from hepad.analysis.variable import Variable
 from hepad.core.types import Interval
-from hepad.jets.settings import DEFAULT_RADIUS
 from hepad.report.document import Block, Heading, Paragraph, Plot, Table
 from hepad.report.excess import build_displays_section, build_fit_plot, build_substructure_section
 from hepad.report.figures import BAND_COLOURS, create_figure

@@ -1,5 +1,6 @@
 """Steps from a finished hunt to the unblinding report. Only `open_key` reads any truth."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from hepad.core.checksums import compute_sha256
@@ -28,6 +29,7 @@ def freeze_answers(job: Job) -> None:
     if findings.measurement and isinstance(final_state := context.analysis.final_state, MeasurableFinalState):
         rows = findings.measurement.examples
         displays = final_state.load_displays(dataset, rows, job.input["files"], settings.input)
+        displays = tuple(replace(display, radius=radius) for display in displays)
     checksums = compute_checksums(dataset, hunt.settings, settings.list_frozen_models())
     events_per_fb = settings.luminosity and settings.efficiency and settings.luminosity * settings.efficiency
     save_record(BlindResult(hunt, findings, displays, checksums, events_per_fb), job.output["blind"])

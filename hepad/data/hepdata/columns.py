@@ -116,8 +116,8 @@ def _has_poisson_errors(rows: Sequence[Row], values: Array) -> bool:
 
     That of a density, n / width, is the root of its value divided by the root of the width.
     """
-    filled = np.flatnonzero(values > 0)
-    if not len(filled) or (values != np.rint(values)).any():
+    filled = np.flatnonzero(values > 0).tolist()
+    if not filled or (values != np.rint(values)).any():
         return False
     uncertainties = zip(*(map(parse_optional_number, rows[index].errors) for index in filled), strict=False)
     roots = np.sqrt(values[filled])
