@@ -34,8 +34,7 @@ class Measurement:
     examples: Array  # the most signal-like rows of the feature table
     prongs: tuple[int, ...] = ()
     looks: tuple[SubtractedHistogram, ...] = ()
-    # The axis of each projection after the first. Without them, every projection is on the searched mass.
-    inner_labels: tuple[str, ...] = ()
+    axis_labels: tuple[str, ...] = ()  # of the projections; none if all are on the searched mass
     explanation: tuple[str, ...] = ()  # sentences that say what the answers mean
 
 

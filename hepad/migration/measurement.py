@@ -3,15 +3,16 @@
 from hepad.migration import JsonObject
 
 _JET_RESOLUTION = 0.045
-_AXES = {  # the axes after the first, which is the searched mass
-    "daughters": ("Heavy jet mass [GeV]", "Light jet mass [GeV]"),
-    "pair": ("Jet pair mass / $m_{jjj}$",),
+_AXES = {
+    "daughters": ("$m_{jj}$ [GeV]", "Heavy jet mass [GeV]", "Light jet mass [GeV]"),
+    "pair": ("$m_{jjj}$ [GeV]", "Jet pair mass / $m_{jjj}$"),
+    "plain": ("$m_{jj}$ [GeV]",),
 }
 
 
 def add_axis_labels(measurement: JsonObject) -> JsonObject:
-    """Return the record `measurement` with the key `inner_labels`."""
-    return measurement | {"inner_labels": _AXES.get(measurement["kind"], ())}
+    """Return the record `measurement` with the key `axis_labels`."""
+    return measurement | {"axis_labels": _AXES.get(measurement["kind"], ())}
 
 
 def add_peak_resolution(limits: JsonObject) -> JsonObject:

@@ -20,10 +20,10 @@ _HISTOGRAM_SHAPES = ("tau21", "tau32", "multiplicity")
 _HISTOGRAM_BINS = 12
 _EXAMPLE_COUNT = 4
 _ANGULAR_VARIATIONS = VARIATIONS | {"tighter angular cut": FitOptions(is_tightened=True)}
-_INNER_LABELS = {
-    "daughters": ("Heavy jet mass [GeV]", "Light jet mass [GeV]"),
-    "pair": ("Jet pair mass / $m_{jjj}$",),
-    "plain": (),
+_AXIS_LABELS = {
+    "daughters": ("$m_{jj}$ [GeV]", "Heavy jet mass [GeV]", "Light jet mass [GeV]"),
+    "pair": ("$m_{jjj}$ [GeV]", "Jet pair mass / $m_{jjj}$"),
+    "plain": ("$m_{jj}$ [GeV]",),
 }
 
 
@@ -62,7 +62,7 @@ def measure_decays(
         examples=_select_examples(decay, peak.weights) if has_angles else decay.channel.rows[:0],
         prongs=decay.prongs,
         looks=tuple(_fill_shape_histograms(decay, peak.weights)),
-        inner_labels=_INNER_LABELS[peak.kind],
+        axis_labels=_AXIS_LABELS[peak.kind],
         explanation=tuple(_explain_answers(peak, decay.channel.name)),
     )
     return measurement, list(map(str, limitations))

@@ -31,12 +31,13 @@ _PRONG_NAMES = (
 def build_fit_plot(measurement: Measurement, variable: Variable) -> Plot:
     """Return the plot of each projection of `measurement`, which searched `variable`."""
     count = len(measurement.projections)
-    labels = [format_axis_label(variable)] * (count - len(measurement.inner_labels))
-    labels += measurement.inner_labels
-    if measurement.inner_labels:
+    labels = measurement.axis_labels or (format_axis_label(variable),) * count
+    if count == 1:
+        caption = "The fit."
+    elif measurement.axis_labels:
         caption = "The fit on each axis, for the events near the peak on the other axes."
     else:
-        caption = "The fit to the selected events, and to all events." if count > 1 else "The fit."
+        caption = "The fit to the selected events, and to all events."
     figure, panels = create_figure(count, panel_height=2.8)
     for axes, label, projection in zip(panels, labels, measurement.projections, strict=True):
         _plot_projection(axes, projection, label, max_ticks=10 // count + 1)

@@ -26,7 +26,9 @@ class BlindResult:
     def answer(self) -> dict[str, dict[str, float | None]]:
         """The value and error of each answer, which are None for one that was not measured."""
         measured = self.findings.measurement.answer if self.findings.measurement else {}
-        names = (*_ANSWER_NAMES, *["intermediate_mass"] * (self.hunt.finding.channel == "trijet"))
+        names = list(_ANSWER_NAMES)
+        if self.hunt.finding.channel == "trijet":
+            names.append("intermediate_mass")
         nulls = {name: dict.fromkeys(("value", "error")) for name in names}
         return nulls | {name: estimate._asdict() for name, estimate in measured.items()}
 

@@ -9,6 +9,7 @@ from commands import read_json, run_tool
 from hunts import run_hunt
 
 import hepad
+from hepad.core.errors import InputError
 from hepad.core.files import load_record
 from hepad.search.results import MethodResult
 from hepad.search.verdict import combine_channels
@@ -46,6 +47,10 @@ def test_a_stored_hunt_is_unblinded_and_keeps_its_log(tmp_path):
     for name in ("hunt.json", "config.json"):
         (directory / "work" / name).write_text(json.dumps(config))
     run_tool("hepad", "unblind", directory, "--masterkey", STORED / "key.txt")
+    # Only the settings and the summary were kept, so the unblinding had to repeat the hunt.
+    assert read_json(directory / "result.json") == RESULT
+    with pytest.raises(InputError, match="are lost"):
+        hepad.load_result(directory)
     before, after = (read_json(path / "unblinding.json") for path in (STORED / "hunt", directory))
     assert (after["window"], after["observed"], after["openings"]) == (
         before["window"],
