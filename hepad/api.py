@@ -44,16 +44,19 @@ def hunt(files: Events, *, threads: int | None = None, **settings: Any) -> HuntR
     from hepad.search.hunt import HuntCache, run_hunt
     from hepad.search.methods import resolve_methods
 
-    inputs, references = list_inputs(files), list_inputs(settings.pop("reference", None))
+    inputs = list_inputs(files)
+    references = list_inputs(settings.pop("reference", None))
     config, dataset_settings, choices = parse_keywords(settings, references)
-    methods, threads = resolve_methods(choices, dataset_settings.scores), threads or get_core_count()
+    methods = resolve_methods(choices, dataset_settings.scores)
+    threads = threads or get_core_count()
     check_options(methods.values(), has_frozen=bool(dataset_settings.frozen), has_reference=bool(references))
     with_images = any(method.needs_images for method in methods.values())
     events = extract_dataset(inputs, dataset_settings, threads, with_images)
     reference = extract_dataset(references, dataset_settings, threads, weights=True) if references else None
     title = dataset_settings.title or Path(events.provenance.files[0]).name
     dataset, analysis = prepare_hunt(events, reference, config, dataset_settings, title)
-    cache, description = HuntCache(), dataset_settings.describe_hunt(config) | {"methods": list(methods)}
+    cache = HuntCache()
+    description = dataset_settings.describe_hunt(config) | {"methods": list(methods)}
     record = run_hunt(
         dataset, analysis, config, threads=threads, methods=methods, cache=cache, description=description
     )

@@ -29,8 +29,10 @@ class HuntResult(Hunt):
 
     def __init__(self, hunted: HuntContext, settings: DatasetSettings) -> None:
         super().__init__(**vars(hunted.hunt))
-        self.hunted, self.dataset_settings = hunted, settings
-        self._dataset, self._analysis = hunted.dataset, hunted.analysis
+        self.hunted = hunted
+        self.dataset_settings = settings
+        self._dataset = hunted.dataset
+        self._analysis = hunted.analysis
 
     @cached_property
     def events(self) -> pd.DataFrame:
@@ -48,7 +50,8 @@ class HuntResult(Hunt):
         `files` is what `hepad.hunt` takes. Returns a row for each preselected event, whose `passed` is true
         within the selection, and `selected` within the selection and the window.
         """
-        finding, tables = self.finding, []
+        finding = self.finding
+        tables = []
         context = self.hunted.load_context(finding.method, finding.channel)
         events = extract_dataset(
             list_inputs(files),
@@ -74,7 +77,8 @@ class HuntResult(Hunt):
 
         from hepad.report.spectra import format_axis_label, plot_spectrum
 
-        finding, axes = self.finding, axes or pyplot.subplots(figsize=(7, 5.5))[1]
+        finding = self.finding
+        axes = axes or pyplot.subplots(figsize=(7, 5.5))[1]
         plot_spectrum(axes, finding.test.hunt, format_axis_label(finding.variable))
         axes.set_title(f"{self.label}\n{finding.method}: {finding.test.selection}", parse_math=False, size=10)
         return axes.get_figure(root=True)  # type: ignore[return-value]

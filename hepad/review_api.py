@@ -95,7 +95,8 @@ def validate(
     from hepad.review.validation import validate_hunt
 
     keywords = dict(settings)
-    inputs, references = list_inputs(files), list_inputs(keywords.pop("reference", None))
+    inputs = list_inputs(files)
+    references = list_inputs(keywords.pop("reference", None))
     dataset = parse_keywords(keywords, references)[1]
     samples = extract_signals(
         dataset.signals if signals is None else signals, dataset, threads or get_core_count()
@@ -125,7 +126,8 @@ def confirm(
     """
     from hepad.review.confirmation import confirm_finding
 
-    result, inputs = _get_result(result), list_inputs(files)
+    result = _get_result(result)
+    inputs = list_inputs(files)
     paths: list[str | Path] = [*result.files, *(path for path in inputs if isinstance(path, Path))]
     manifest = _open_manifest(output, "confirm", CONFIRMATION_FILES, paths)
     needs_images = result.hunted.methods[result.finding.method].needs_images

@@ -55,7 +55,8 @@ class Decay:
 
     def fit_peak(self, options: FitOptions, events: Array | slice = slice(None)) -> JetPeak:
         """Return the fit to those `events` of the channel, which may be a boolean mask."""
-        mass, covariates = self.channel.mass[events], self.covariates.take(events)
+        mass = self.channel.mass[events]
+        covariates = self.covariates.take(events)
         return fit_jet_peak(mass, covariates, self.initial, options, self.masks)
 
 
@@ -65,7 +66,8 @@ def find_decays(dataset: Dataset, analysis: Analysis, hunt: Hunt) -> list[Decay]
     The first sets the masses, and any other adds to the yield.
     """
     leading = hunt.finding
-    tests, window = _select_purest_tests(leading, hunt.results), leading.test.hunt.bump.window
+    tests = _select_purest_tests(leading, hunt.results)
+    window = leading.test.hunt.bump.window
     # The dijet fit takes events with a third jet too, so that its efficiency holds for tables without one.
     dijets = select_all_dijets(dataset, analysis)
     masks = dijets.variable.masks
@@ -137,7 +139,8 @@ def _subtract_sidebands(mass: Array, window: Interval, is_selected: Array) -> Ar
     outer = _widen_interval(window, _SIDEBAND_FACTOR)
     below = is_selected & Interval(outer.low, window.low).contains(mass)
     above = is_selected & Interval(window.high, outer.high).contains(mass)
-    below_count, above_count = max(int(below.sum()), 1), max(int(above.sum()), 1)
+    below_count = max(int(below.sum()), 1)
+    above_count = max(int(above.sum()), 1)
     expected = (
         np.sqrt(below_count * above_count) * np.log(window.high / window.low) / np.log(_SIDEBAND_FACTOR)
     )
@@ -146,7 +149,8 @@ def _subtract_sidebands(mass: Array, window: Interval, is_selected: Array) -> Ar
 
 def _subtract_test_background(channel: Channel, test: SelectionResult) -> Array:
     """Return 1 for the events of `test` in its window, and in the side bands weights that sum to its fit."""
-    bump, is_selected = test.hunt.bump, compute_selection_mask(test, channel)
+    bump = test.hunt.bump
+    is_selected = compute_selection_mask(test, channel)
     in_window = is_selected & bump.window.contains(channel.mass)
     is_near = is_selected & _widen_interval(bump.window, _SIDEBAND_FACTOR).contains(channel.mass)
     in_sidebands = is_near & ~in_window
@@ -192,7 +196,8 @@ def _locate_dijet_peak(decay: Decay, test: SelectionResult, favours_daughters: b
     The taggers decide that. Without substructure, the width of the heavy jet's peak does, and where that is
     inconclusive, `favours_daughters`.
     """
-    mass, covariates = decay.channel.mass, decay.covariates
+    mass = decay.channel.mass
+    covariates = decay.covariates
     positions = to_resolution_units(covariates.jet_mass)
     weights = _subtract_test_background(decay.channel, test)
     selected = _find_density_peak(positions[:, None], weights)
@@ -200,9 +205,11 @@ def _locate_dijet_peak(decay: Decay, test: SelectionResult, favours_daughters: b
     uncut_weights = _subtract_sidebands(mass, test.hunt.bump.window, covariates.compute_acceptance())
     uncut = _find_density_peak(positions[:, None], uncut_weights)
     if uncut.exceeds_background and uncut.pull > max(selected.pull, _MIN_UNCUT_PULL):
-        selected, weights = uncut, uncut_weights
+        selected = uncut
+        weights = uncut_weights
     peak = np.sort(selected.position)[::-1]
-    distances, jet_masses = np.abs(positions - peak), from_resolution_units(peak)
+    distances = np.abs(positions - peak)
+    jet_masses = from_resolution_units(peak)
     in_core = distances.max(axis=1) < 2
     narrowness = _compute_narrowness(mass, test.hunt.bump.window, distances)
     prongs: tuple[int, ...] = ()

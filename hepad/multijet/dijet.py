@@ -95,7 +95,8 @@ def compute_balance_term(covariates: JetCovariates) -> Array:
 
 
 def _make_mass_grid(jet_mass: Array) -> list[float]:
-    grid, heaviest = [_MIN_JET_MASS], np.quantile(jet_mass[:, 0], 1 - 5 / len(jet_mass))
+    grid = [_MIN_JET_MASS]
+    heaviest = np.quantile(jet_mass[:, 0], 1 - 5 / len(jet_mass))
     while grid[-1] < heaviest:
         grid.append(grid[-1] + GRID_STEP * float(compute_jet_resolution(grid[-1])))
     return grid
@@ -125,11 +126,14 @@ def _compute_two_peaks(
 ) -> Iterator[LogRatios]:
     for heavy, same_heavy in groupby(hypotheses, lambda hypothesis: hypothesis.position[0]):
         band, heavy_peak = _find_candidates(jet_mass[:, 0], heavy)
-        light_mass, band_tags = jet_mass[band, 1], tags[band].transpose(1, 2, 0).copy()
+        light_mass = jet_mass[band, 1]
+        band_tags = tags[band].transpose(1, 2, 0).copy()
         band_ratios = common[band] + heavy_peak
         for light, group in groupby(same_heavy, lambda hypothesis: hypothesis.position[1]):
             near, light_peak = _find_candidates(light_mass, light)
-            indices, peaks, near_tags = band[near], band_ratios[near] + light_peak, band_tags[..., near]
+            indices = band[near]
+            peaks = band_ratios[near] + light_peak
+            near_tags = band_tags[..., near]
             for hypothesis in group:
                 heavy_prongs, light_prongs = hypothesis.options
                 yield LogRatios(indices, peaks + near_tags[0, heavy_prongs] + near_tags[1, light_prongs])

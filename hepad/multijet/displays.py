@@ -24,7 +24,8 @@ def load_displays(
     """Return the events in these `rows` of the table of `dataset`, which was read from `files`."""
     if not len(rows):
         return ()
-    events, jet_count = replace(dataset, rows=rows), 3 if has_momenta(dataset.table.names, 3) else 2
+    events = replace(dataset, rows=rows)
+    jet_count = 3 if has_momenta(dataset.table.names, 3) else 2
     columns = [f"jet{jet}_{name}" for jet in range(1, jet_count + 1) for name in _JET_FEATURES]
     jets = events.read_columns(columns).to_numpy(float).reshape(len(rows), jet_count, -1)
     raw_files = [] if any(map(read_origin, files)) else files

@@ -35,7 +35,9 @@ def measure_decays(
     The jets have this `radius`, and the events passed the user's `selection`.
     """
     peaks = [decay.fit_peak(FitOptions()) for decay in decays]
-    decay, peak, answer = decays[0], peaks[0], _combine_decays(decays, peaks)
+    decay = decays[0]
+    peak = peaks[0]
+    answer = _combine_decays(decays, peaks)
     # The last decay is to two jets, whose channel has every event.
     limitations = list_limitations(peak, answer["signal_events"], decays[-1].channel, radius, selection)
     answer = apply_limitations(answer, limitations)

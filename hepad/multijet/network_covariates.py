@@ -60,7 +60,8 @@ def read_network_fields(channel: Channel, calibration: Calibration) -> dict[str,
     between the network's simulation and the data. Beyond the last quantile it is only shifted.
     """
     embedding, mass = _read_jets(channel)
-    ratios, quantiles = _compute_kind_ratios(embedding, mass), calibration["ratio_quantiles"]
+    ratios = _compute_kind_ratios(embedding, mass)
+    quantiles = calibration["ratio_quantiles"]
     shifts = load_weights()["background_quantiles"] - quantiles
     for kind in range(1, len(KINDS)):
         ratios[..., kind] += np.interp(ratios[..., kind], quantiles[:, kind], shifts[:, kind])
@@ -81,7 +82,8 @@ def _read_jets(channel: Channel) -> tuple[Array, Array]:
 
 
 def _compute_kind_ratios(embedding: Array, mass: Array) -> Array:
-    jets, masses = embedding.reshape(-1, EMBEDDING_SIZE), mass.ravel()
+    jets = embedding.reshape(-1, EMBEDDING_SIZE)
+    masses = mass.ravel()
     ratios = np.empty((mass.size, len(KINDS)), np.float32)
     for start in range(0, mass.size, _BATCH_JETS):
         rows = slice(start, start + _BATCH_JETS)

@@ -68,7 +68,8 @@ def compute_pair_ratios(covariates: NetworkCovariates, common: Array, pairs: Sta
     by_state = StatePairs(
         pairs.first[order], pairs.second[order], pairs.min_log_ratio[order].astype(np.float32)
     )
-    offsets, batches = by_state.first.searchsorted(np.arange(_STATE_COUNT + 1)), []
+    offsets = by_state.first.searchsorted(np.arange(_STATE_COUNT + 1))
+    batches = []
     for start in range(0, len(common), _BATCH_EVENTS):
         rows = slice(start, start + _BATCH_EVENTS)
         ratios = covariates.kind_ratios[rows]
@@ -77,10 +78,8 @@ def compute_pair_ratios(covariates: NetworkCovariates, common: Array, pairs: Sta
         batches.append((order[hypotheses], events + start, values))
     counts = sum(np.bincount(batch[0], minlength=len(order)) for batch in batches)
     bounds = np.cumulative_sum(counts, include_initial=True)
-    joined, positions = (
-        LogRatios(np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32)),
-        bounds.copy(),
-    )
+    joined = LogRatios(np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32))
+    positions = bounds.copy()
     for batch in batches:
         _append_candidates(*batch, joined, positions)
     return [
@@ -95,7 +94,8 @@ def _append_candidates(
 ) -> None:
     """Write each candidate to `joined` at its hypothesis's entry of `positions`, and advance that."""
     for i, hypothesis in enumerate(hypotheses):
-        joined.indices[positions[hypothesis]], joined.values[positions[hypothesis]] = events[i], values[i]
+        joined.indices[positions[hypothesis]] = events[i]
+        joined.values[positions[hypothesis]] = values[i]
         positions[hypothesis] += 1
 
 
@@ -112,17 +112,13 @@ def _compute_mixtures(embedding: Array, jet_mass: Array, kind_ratios: Array) -> 
     log_weights += kind_ratios.reshape(len(mass), -1, 1)[:, len(PLAIN_KINDS) :]
     mixtures = np.empty((len(mass), 3, len(DECAY_PRONGS) + 1, log_weights.shape[2]), np.float32)
     heights, means, variances = mixtures.transpose(1, 0, 2, 3)
-    heights[:, :-1], means[:, :-1], variances[:, :-1] = (
-        log_weights,
-        prediction.means,
-        np.exp(2 * prediction.log_widths),
-    )
+    heights[:, :-1] = log_weights
+    means[:, :-1] = prediction.means
+    variances[:, :-1] = np.exp(2 * prediction.log_widths)
     mass = mass[:, None] + MIN_SCALE
-    heights[:, -1], means[:, -1], variances[:, -1] = (
-        0,
-        np.log(mass),
-        (compute_jet_resolution(mass) / mass) ** 2,
-    )
+    heights[:, -1] = 0
+    means[:, -1] = np.log(mass)
+    variances[:, -1] = (compute_jet_resolution(mass) / mass) ** 2
     variances += _GRID_ERROR**2
     heights += np.float32(_LOG_NORMALISATION) - np.log(variances) / 2
     np.divide(0.5, variances, out=variances)
@@ -137,7 +133,8 @@ def _fill_states(kind_ratios: Array, mixture: Array, by_decay: Array, states: Ar
         for i in range(_GRID_SIZE):
             by_decay[decay, i] = _EXCLUDED
         for component in range(mixture.shape[2]):
-            height, mean = mixture[0, decay, component], mixture[1, decay, component]
+            height = mixture[0, decay, component]
+            mean = mixture[1, decay, component]
             curvature = mixture[2, decay, component]
             for i in range(_GRID_SIZE):
                 distance = _LOG_GRID[i] - mean
@@ -148,7 +145,8 @@ def _fill_states(kind_ratios: Array, mixture: Array, by_decay: Array, states: Ar
     for kind in range(len(PLAIN_KINDS)):
         states[kind] = kind_ratios[kind]
     for group in range(len(_MEMBERS)):
-        row, member_count = states[len(PLAIN_KINDS) + group * _GRID_SIZE :], 0
+        row = states[len(PLAIN_KINDS) + group * _GRID_SIZE :]
+        member_count = 0
         for decay in range(len(by_decay)):
             if _MEMBERS[group, decay]:
                 member_count += 1
@@ -169,16 +167,20 @@ def _find_candidates(
 ) -> tuple[Array, Array, Array]:
     """Return the hypothesis, event and ratio of each candidate. `offsets` delimit `pairs` by first state."""
     by_decay = np.empty((mixtures.shape[3], _GRID_SIZE), np.float32)
-    heavy, light = np.empty(_STATE_COUNT, np.float32), np.empty(_STATE_COUNT, np.float32)
+    heavy = np.empty(_STATE_COUNT, np.float32)
+    light = np.empty(_STATE_COUNT, np.float32)
     minima = np.full(_STATE_COUNT, np.inf, np.float32)
     for pair in range(len(pairs.first)):
         minima[pairs.first[pair]] = min(minima[pairs.first[pair]], pairs.min_log_ratio[pair])
-    hypotheses, events, values = [np.uint16(0)][:0], [np.int32(0)][:0], [np.float32(0)][:0]
+    hypotheses = [np.uint16(0)][:0]
+    events = [np.int32(0)][:0]
+    values = [np.float32(0)][:0]
     for event in range(len(common)):
         heavy_highest = _fill_states(kind_ratios[event, 0], mixtures[event, 0], by_decay, heavy)
         light_highest = _fill_states(kind_ratios[event, 1], mixtures[event, 1], by_decay, light)
         for state in range(_STATE_COUNT):
-            as_heavy, as_light = heavy[state] + common[event], light[state] + common[event]
+            as_heavy = heavy[state] + common[event]
+            as_light = light[state] + common[event]
             if max(as_heavy + light_highest, as_light + heavy_highest) <= minima[state]:
                 continue
             for pair in range(np.uint64(offsets[state]), np.uint64(offsets[state + 1])):

@@ -51,15 +51,18 @@ def train_network(jets: LabelledJets, settings: TrainingSettings, seed: int) -> 
     if not (jets.kind == _QCD).any():
         raise InputError("the training sample has no QCD jets; simulate more --blocks")
     generator = torch.Generator(DEVICE).manual_seed(seed)
-    log_inputs, jet_weights = to_tensor(jets.inputs).log_(), to_tensor(_equalise_pt_spectra(jets))
-    kinds, log_masses = to_tensor(jets.kind).long(), to_tensor(np.log(np.maximum(jets.daughter_mass, 1)))
+    log_inputs = to_tensor(jets.inputs).log_()
+    jet_weights = to_tensor(_equalise_pt_spectra(jets))
+    kinds = to_tensor(jets.kind).long()
+    log_masses = to_tensor(np.log(np.maximum(jets.daughter_mass, 1)))
     weights = _initialise_weights(log_inputs, settings, generator)
     parameters = [values.requires_grad_() for name, values in weights.items() if name not in _CONSTANTS]
     groups = [
         {"params": [values for values in parameters if values.ndim == ndim], "weight_decay": decay}
         for ndim, decay in ((2, settings.weight_decay), (1, 0.0))
     ]
-    optimiser, step_count = torch.optim.AdamW(groups, fused=True), max(1, len(kinds) // settings.batch_size)
+    optimiser = torch.optim.AdamW(groups, fused=True)
+    step_count = max(1, len(kinds) // settings.batch_size)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser,
         settings.learning_rate,
@@ -127,7 +130,9 @@ def _equalise_pt_spectra(jets: LabelledJets) -> Array:
 def _initialise_weights(
     log_inputs: Tensor, settings: TrainingSettings, generator: torch.Generator
 ) -> dict[str, Tensor]:
-    subjet_width, width, head_width = settings.subjet_width, settings.width, settings.head_width
+    subjet_width = settings.subjet_width
+    width = settings.width
+    head_width = settings.head_width
     shapes = {
         "context": (JET_INPUT_COUNT, subjet_width),
         "subjet1": (SUBJET_INPUT_COUNT, subjet_width),

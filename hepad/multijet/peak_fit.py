@@ -114,7 +114,9 @@ def fit_jet_peak(
     template = compute_background_template(counts, threshold_counts, is_unmasked, in_peak)
     fit_counts = partial(_fit_counts, edges=edges, is_unmasked=is_unmasked, options=options, initial=initial)
     fit, cells, mapping = fit_counts(counts, template, cells)
-    values, yield_error, errors = fit.values, fit.errors[0], np.abs(mapping) @ fit.errors[1:]
+    values = fit.values
+    yield_error = fit.errors[0]
+    errors = np.abs(mapping) @ fit.errors[1:]
     if initial.kind == "daughters" and (signal_scale := _CALIBRATED_YIELD / max(values[0], 1)) < 1:
         # The tails that a fit counts as signal grow with the purity. The response correction holds at the
         # purity of its simulation, so the values come from the same excess, diluted to that purity.
@@ -157,7 +159,8 @@ def fit_jet_peak(
 
 def _make_mass_edges(log_mass: Array, bin_scale: float) -> Array:
     """Return the edges in ln(mass / initial mass), from above the lowest events, where the trigger cuts."""
-    lowest, sidebands = np.quantile(log_mass, 0.05), log_mass[np.abs(log_mass) > _TAIL]
+    lowest = np.quantile(log_mass, 0.05)
+    sidebands = log_mass[np.abs(log_mass) > _TAIL]
     if sidebands.size:  # in a large signal, the first quantile lies within the peak
         lowest = min(lowest, np.quantile(sidebands, 0.1))
     return np.arange(_HALF_RANGE, np.clip(lowest, -_HALF_RANGE, -_TAIL), -_BIN_WIDTH * bin_scale)[::-1]
@@ -198,10 +201,8 @@ def _fit_counts(
     fit = fit_mapping(cells, identity)
     positions = cells.centres + _limit_parameters(fit.values[1:])[2::2]
     if len(positions) == 2 and np.ptp(positions) < 3:
-        equal_cells, tied = (
-            replace(cells, centres=np.full(2, positions.mean())),
-            np.eye(4)[[0, 1, 2, 3, 2, 3]],
-        )
+        equal_cells = replace(cells, centres=np.full(2, positions.mean()))
+        tied = np.eye(4)[[0, 1, 2, 3, 2, 3]]
         if (equal_fit := fit_mapping(equal_cells, tied)).cost < fit.cost + _MIN_RESOLVED_DELTA_LOG_L:
             return equal_fit, equal_cells, tied
     return fit, cells, identity

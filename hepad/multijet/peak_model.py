@@ -77,7 +77,8 @@ def compute_background_template(
     masses. The template is negligible in each mass bin where `is_unmasked` is false. The bins where
     `in_peak` is true do not affect the power.
     """
-    totals, bins = counts.sum(axis=1), np.arange(len(counts))
+    totals = counts.sum(axis=1)
+    bins = np.arange(len(counts))
     log_spectrum = np.log(estimate_untruncated_spectrum(totals, threshold_counts.sum(axis=1)))
     line = np.polyfit(bins, log_spectrum, 1, w=np.sqrt(totals + 0.1) * (is_unmasked & ~in_peak))
     spectrum = np.exp(np.polyval(line, bins)) * np.where(is_unmasked, 1, 1e-12)

@@ -78,7 +78,8 @@ def _compute_polarisation_probability(fits: pd.DataFrame, symmetry: Estimate) ->
     if np.isnan(symmetry.value):  # a table without tau1 or pT
         return 0.5
     table = load_response_table("daughters")
-    terms, target = _compute_terms("daughters", "symmetry", table), table["symmetry"].to_numpy()
+    terms = _compute_terms("daughters", "symmetry", table)
+    target = table["symmetry"].to_numpy()
     coefficients = _fit_coefficients(terms, target, (table["events_error"] / table["events"]).to_numpy())
     width = np.hypot(np.std(target - terms @ coefficients), symmetry.error)
     pulls = (_compute_terms("daughters", "symmetry", fits) @ coefficients - symmetry.value) / width

@@ -50,7 +50,8 @@ def fit_shape_ranks(shapes: Array, mass: Array) -> Calibration:
     """Return the quantiles of each known shape, in groups of jet `mass`, for `compute_shape_ranks`."""
     tail = min(0.5, _MIN_JETS / len(mass))
     limits = np.maximum(np.quantile(mass, [max(tail, 0.01), 1 - tail]), 1.0)
-    groups, is_known = _assign_mass_groups(mass, limits), ~np.isnan(shapes).any(axis=0)
+    groups = _assign_mass_groups(mass, limits)
+    is_known = ~np.isnan(shapes).any(axis=0)
     known_shapes = shapes[:, is_known]
     members = (groups == group for group in range(_assign_mass_groups(limits, limits).max() + 1))
     knots = [
@@ -61,7 +62,8 @@ def fit_shape_ranks(shapes: Array, mass: Array) -> Calibration:
 
 def compute_shape_ranks(shapes: Array, mass: Array, calibration: Calibration) -> Array:
     """Return each shape's normal rank among jets of about the same `mass`; NaN for an unknown shape."""
-    groups, is_known = _assign_mass_groups(mass, calibration["mass_limits"]), calibration["is_known"]
+    groups = _assign_mass_groups(mass, calibration["mass_limits"])
+    is_known = calibration["is_known"]
     ranks = np.full(shapes.shape, np.nan, np.float32)
     for group in np.unique(groups):
         rows = np.flatnonzero(groups == group)

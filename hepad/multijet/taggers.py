@@ -34,7 +34,8 @@ def compute_tags(ranks: Array, mass: Array) -> Array:
     """
     stored = safetensors.numpy.load_file(WEIGHTS)
     layers = [np.vstack([stored[f"{name}.weight"].T, stored[f"{name}.bias"]]) for name in _LAYER_NAMES]
-    parameters, tags = np.concatenate(layers, axis=None), np.zeros((len(mass), 1 + len(PRONGS)), np.float32)
+    parameters = np.concatenate(layers, axis=None)
+    tags = np.zeros((len(mass), 1 + len(PRONGS)), np.float32)
     with limit_blas_threads():
         for start in range(0, len(mass), _INFERENCE_BATCH):
             rows = slice(start, start + _INFERENCE_BATCH)
@@ -49,8 +50,11 @@ def train_taggers(events: pd.DataFrame, path: Path, seed: int) -> None:
     prongs, true_mass = (np.tile(events[name], 2) for name in ("prongs", "true_mass"))
     is_contained = (true_mass == 0) | (np.abs(mass - true_mass) < 0.15 * true_mass + 15)
     ranks = compute_shape_ranks(shapes, mass, fit_shape_ranks(shapes[prongs == 0], mass[prongs == 0]))
-    ranks, mass, prongs = ranks[is_contained], mass[is_contained], prongs[is_contained]
-    weights, rng = _compute_weights(mass, prongs), np.random.default_rng(seed)
+    ranks = ranks[is_contained]
+    mass = mass[is_contained]
+    prongs = prongs[is_contained]
+    weights = _compute_weights(mass, prongs)
+    rng = np.random.default_rng(seed)
 
     def compute_gradient(parameters: Array, rows: Array) -> Array:
         """Return the gradient of the weighted binary cross-entropy."""

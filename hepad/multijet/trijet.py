@@ -57,10 +57,8 @@ class TrijetModel(JetScanModel):
         # QCD's third jet is radiation: soft, and close to one of the others.
         common = angular + _HARDNESS_WEIGHT * np.log(covariates.pt_balance[:, -1])
         common += np.log(covariates.pair_fraction.min(axis=1))
-        multiplicity, indices = (
-            _MULTIPLICITY_WEIGHT * covariates.multiplicity_rank_sum,
-            np.arange(len(common)),
-        )
+        multiplicity = _MULTIPLICITY_WEIGHT * covariates.multiplicity_rank_sum
+        indices = np.arange(len(common))
         for position, group in groupby(hypotheses, lambda hypothesis: hypothesis.position):
             peak = np.zeros(1)
             if position:

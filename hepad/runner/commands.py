@@ -29,7 +29,8 @@ def hunt_in_directory(
     methods = resolve_methods(config.methods, dataset.scores).values()
     check_options(methods, has_frozen=bool(dataset.frozen), has_reference=bool(dataset.reference))
     check_columns(config, dataset)
-    output, names = OutputDirectory(directory), list(HUNT_FILES)
+    output = OutputDirectory(directory)
+    names = list(HUNT_FILES)
     if not (dataset.frozen and dataset.frozen.resolve() == (directory / "models").resolve()):
         names += [f"models/{method.name}.safetensors" for method in methods if method.trains_once]
     inputs = [*dataset.files, *dataset.reference, *dataset.list_frozen_models()]
@@ -60,7 +61,8 @@ def unblind_directory(
     from hepad.unblinding.openings import read_openings
 
     output = OutputDirectory(directory)
-    config, dataset = output.load_config(), output.load_settings()[1]
+    config = output.load_config()
+    dataset = output.load_settings()[1]
     inputs = [*dataset.files, *dataset.reference, *filter(None, [masterkey])]
     _require_files(inputs)
     config["datasets"][DATASET] |= {"masterkey": str(masterkey.resolve())} if masterkey else {}

@@ -152,7 +152,8 @@ class OutputDirectory:
         """
         kept = [self.record_path, *self.record_path.parent.glob("*/*.parquet")] if keep_hunt else []
         record = self.work / "cache.json"
-        fingerprints, results = read_json_object(record).get("fingerprints", {}), self.work / "results"
+        fingerprints = read_json_object(record).get("fingerprints", {})
+        results = self.work / "results"
         for path in results.rglob("*"):
             recorded = fingerprints.get(str(path.relative_to(results)))
             if recorded and path not in kept and path.is_file() and compute_fingerprint(path) != recorded:

@@ -94,7 +94,8 @@ class _ForkServer(socketserver.ForkingUnixStreamServer):
     def __init__(self, run_command: Command) -> None:
         super().__init__("", socketserver.BaseRequestHandler, bind_and_activate=False)
         self.socket.close()
-        self.socket, self._run_command = socket.socket(fileno=os.dup(0)), run_command
+        self.socket = socket.socket(fileno=os.dup(0))
+        self._run_command = run_command
 
     def finish_request(self, connection: socket.socket, _address: object) -> None:  # type: ignore[override]
         """In the fork, take on the client's context, run its command, and send it the exit status."""

@@ -40,7 +40,8 @@ def make_targets(
     descriptor `lock`. With `keep_hunt`, no stored part of the hunt is computed again, even by changed code.
     """
     (output.work / "config.json").write_text(json.dumps(config))
-    cache, rebuilt = (output.work / "results").resolve(), set()
+    cache = (output.work / "results").resolve()
+    rebuilt = set()
     while error := _run_snakemake(output, lock, names, cores, progress, keep_hunt):
         if not error.path or error.path in rebuilt or not error.path.resolve().is_relative_to(cache):
             raise error.to_exception()
@@ -63,7 +64,8 @@ def _list_unblinding_rules(output: OutputDirectory) -> list[str]:
 def _run_snakemake(
     output: OutputDirectory, lock: int, names: Sequence[str], cores: int, progress: Progress, keep_hunt: bool
 ) -> ErrorRecord | None:
-    work, log = output.work, output.work / "snakemake.log"
+    work = output.work
+    log = output.work / "snakemake.log"
     for path in work.glob("results/logs/**/*.error.json"):
         path.unlink()
     ensure_writable_cache()

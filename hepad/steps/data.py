@@ -15,7 +15,8 @@ def simulate_dataset(job: Job) -> None:
     """Write a simulated data set and its masterkey."""
     from hepad.simulation.box import simulate_box
 
-    dataset, paths = job.dataset, (job.output["events"], job.output["masterkey"])
+    dataset = job.dataset
+    paths = (job.output["events"], job.output["masterkey"])
     simulate_box(dataset.simulate, *paths, dataset.simulation_seed, job.threads, dataset.labelled)
 
 
@@ -24,7 +25,8 @@ def extract_part(job: Job) -> None:
     from hepad.jets.extraction import extract_features, extract_images
     from hepad.loading import make_source
 
-    part, is_reference = int(job.wildcards["part"]), job.wildcards["sample"] == "reference"
+    part = int(job.wildcards["part"])
+    is_reference = job.wildcards["sample"] == "reference"
     source = make_source(job.input["files"], job.dataset, part, job.config.scatter, weights=is_reference)
     if "images" in job.output:
         extract_images(source, job.output["images"], job.threads)

@@ -81,7 +81,8 @@ def run_null_spectra(job: Job) -> None:
 
 def run_flawed_spectra(job: Job) -> None:
     """Write the verdicts on one batch of flawed spectra."""
-    batch, count = int(job.wildcards["part"]), job.config.studies.spectra // BATCHES
+    batch = int(job.wildcards["part"])
+    count = job.config.studies.spectra // BATCHES
     trials = [run_flaw_trial(batch * count + index, job.config.seed) for index in range(count)]
     save_record(_FlawTrials(trials), job.output["result"])
 
@@ -117,8 +118,10 @@ def write_calibration(job: Job) -> None:
 
 def run_injection(job: Job) -> None:
     """Write the outcome of one hunt in the background with signal injected."""
-    count, repeat = int(job.wildcards["events"]), int(job.wildcards["part"])
-    (background, analysis), signal = job.load_events(), open_dataset(job.input["signal"])
+    count = int(job.wildcards["events"])
+    repeat = int(job.wildcards["part"])
+    (background, analysis) = job.load_events()
+    signal = open_dataset(job.input["signal"])
     analysis = _restrict_to_common_columns(job, background, signal, analysis)
     trial = run_injected_hunt(
         background, signal, analysis, count, repeat, job.config, job.config.studies.extra_methods
@@ -144,8 +147,10 @@ def run_signal_benchmark(job: Job) -> None:
     """Write the events that each method needs of one signal of the benchmark."""
     from hepad.simulation.generator import generate_features
 
-    name, study = job.wildcards["signal"], job.config.studies
-    source, (background, analysis) = study.benchmark[name], job.load_events()
+    name = job.wildcards["signal"]
+    study = job.config.studies
+    source = study.benchmark[name]
+    (background, analysis) = job.load_events()
     events = (
         source
         if isinstance(source, Path)

@@ -64,10 +64,13 @@ def open_key(job: Job) -> None:
     from hepad.unblinding.record import BlindResult
     from hepad.unblinding.truth import compare_with_truth
 
-    blind, keys, truth = load_record(BlindResult, job.input["blind"][0]), job.input["masterkey"], None
+    blind = load_record(BlindResult, job.input["blind"][0])
+    keys = job.input["masterkey"]
+    truth = None
     reruns = [load_record(Rerun, path) for path in job.input["reruns"]]
     name = job.wildcards["dataset"]
-    log, event_count = _get_log_path(job, name), read_table_origin(job.input["features"]).read
+    log = _get_log_path(job, name)
+    event_count = read_table_origin(job.input["features"]).read
     labels = read_masterkey(keys[0], event_count) if keys else None
     if (
         not keys
@@ -102,7 +105,8 @@ def write_summary(job: Job) -> None:
 
     entries = []
     for path in job.input["blind"]:
-        blind, openings = load_record(BlindResult, path), read_openings(_get_log_path(job, path.parent.name))
+        blind = load_record(BlindResult, path)
+        openings = read_openings(_get_log_path(job, path.parent.name))
         entries.append((blind, bool(list_changes(openings, blind.seal))))
     write_pdf(build_summary_report(entries), job.output["pdf"])
 

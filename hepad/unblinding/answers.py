@@ -31,7 +31,8 @@ def compute_blind_measurements(
 
     `dataset`, `analysis` and `settings` are those of the hunt, and `radius` is that of its jets.
     """
-    notes, records = list[str](), []
+    notes = list[str]()
+    records = []
     if hunt.finding.is_claim:
         try:
             measurement, notes = _measure_excess(hunt, dataset, analysis, radius, with_variations=True)

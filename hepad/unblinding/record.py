@@ -34,7 +34,9 @@ class BlindResult:
 
     def summarise_findings(self) -> dict[str, Any]:
         """Return the keys of `unblinding.json` that do not depend on the truth."""
-        measurement, records, summary = self.findings.measurement, self.findings.limits, self.hunt.summary()
+        measurement = self.findings.measurement
+        records = self.findings.limits
+        summary = self.hunt.summary()
         return summary | {
             "answer": self.answer,
             "fitted_events": measurement.fitted._asdict() if measurement else None,

@@ -57,7 +57,8 @@ def rerun_method(
     if not result.channels:
         return Rerun(VARIATIONS[variation], method, reason=next(iter(result.left_out.values())))
     finding = combine_channels(result)
-    bump, reason = finding.test.hunt.bump, finding.summary()["reason"]
+    bump = finding.test.hunt.bump
+    reason = finding.summary()["reason"]
     return Rerun(
         VARIATIONS[variation], method, finding.verdict, finding.global_p, bump.local, bump.window, reason
     )

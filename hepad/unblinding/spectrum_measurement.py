@@ -33,7 +33,8 @@ def measure_spectrum_peak(
     The mass comes from the selected events. The yield comes from a fit of the same shape to all events, since
     the selection's efficiency is unknown. The `other_windows`, of further excesses, are left out.
     """
-    window, is_selected = test.hunt.bump.window, compute_selection_mask(test, channel)
+    window = test.hunt.bump.window
+    is_selected = compute_selection_mask(test, channel)
     limits = Interval(*test.hunt.spectrum.edges[[0, -1]].tolist())
     flaws = [exclusion.interval for exclusion in test.exclusions]
     masks = (*channel.variable.masks, *(flaw for flaw in flaws if flaw.low < flaw.high))
@@ -41,7 +42,8 @@ def measure_spectrum_peak(
     def fit_events(mass: Array, shape: PeakShape, options: FitOptions) -> SpectrumPeak:
         edges = _make_edges(shape, limits, options.bin_scale)
         neighbours = (_include_tails(other, shape) for other in other_windows)
-        counts, is_unmasked = np.histogram(mass, edges)[0], find_open_bins(edges, (*masks, *neighbours))
+        counts = np.histogram(mass, edges)[0]
+        is_unmasked = find_open_bins(edges, (*masks, *neighbours))
         return fit_spectrum_peak(edges, counts, is_unmasked, shape, options.extra_terms)
 
     initial = PeakShape(test.peak_mass or window.centre, (window.high - window.low) / _WIDTHS_PER_WINDOW)
@@ -57,7 +59,8 @@ def measure_spectrum_peak(
     def fit_answer(options: FitOptions, parity: int | None) -> Answer:
         return _combine_peaks(fit_peaks(options, parity))
 
-    peaks, notes = fit_peaks(FitOptions(), None), []
+    peaks = fit_peaks(FitOptions(), None)
+    notes = []
     if len(peaks) > 1 and peaks[1].events.value < _MIN_SIGNIFICANCE * peaks[1].events.error:
         notes.append(
             f"The peak is not significant without the selection, so the yield is imprecise. The selection "
@@ -87,7 +90,8 @@ def _explain_answers(peaks: Sequence[SpectrumPeak]) -> Iterator[str]:
 
 def _combine_peaks(peaks: Sequence[SpectrumPeak]) -> Answer:
     """Return the mass of the selected peak, and the yield of the uncut one, which cannot be smaller."""
-    selected, uncut = peaks[0], peaks[-1]
+    selected = peaks[0]
+    uncut = peaks[-1]
     events = Estimate(max(selected.events.value, uncut.events.value), uncut.events.error)
     return {"mass": selected.mass, "signal_events": events}
 
@@ -101,6 +105,7 @@ def _include_tails(window: Interval, shape: PeakShape) -> Interval:
 def _make_edges(shape: PeakShape, limits: Interval, bin_scale: float) -> Array:
     relative_width = min(shape.width / shape.mass, _MAX_HALF_RANGE / _HALF_RANGE)
     factor = np.exp(_HALF_RANGE * relative_width)
-    low, high = max(shape.mass / factor, limits.low), min(shape.mass * factor, limits.high)
+    low = max(shape.mass / factor, limits.low)
+    high = min(shape.mass * factor, limits.high)
     bin_count = round(np.log(high / low) / (_BIN_WIDTH * bin_scale * relative_width))
     return np.geomspace(low, high, max(bin_count, 1) + 1)

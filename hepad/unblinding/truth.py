@@ -81,8 +81,10 @@ def compare_with_truth(
 def _measure_performance(
     method: str, result: ChannelResult, channel: Channel, labels: Array, kind: int
 ) -> Performance:
-    test, channel_labels = result.best, labels[channel.events.read_column("event")]
-    is_signal, is_background = channel_labels == kind, channel_labels == 0
+    test = result.best
+    channel_labels = labels[channel.events.read_column("event")]
+    is_signal = channel_labels == kind
+    is_background = channel_labels == 0
     is_selected = compute_selection_mask(test, channel)
     in_window = is_selected & test.hunt.bump.window.contains(channel.mass)
     roc = None
@@ -93,8 +95,6 @@ def _measure_performance(
         roc = compute_roc(scores[channel.rows][is_compared], is_signal[is_compared])
     signal = np.histogram(channel.mass[is_selected & is_signal], test.hunt.spectrum.edges)[0]
     signal_count = int(np.sum(in_window & is_signal))
-    efficiency, purity = (
-        signal_count / int(np.sum(labels == kind)),
-        signal_count / max(int(in_window.sum()), 1),
-    )
+    efficiency = signal_count / int(np.sum(labels == kind))
+    purity = signal_count / max(int(in_window.sum()), 1)
     return Performance(method, channel.name, kind, efficiency, purity, signal, roc)
