@@ -63,12 +63,18 @@ def test_a_second_run_does_nothing(finished):
 
 def test_a_new_cut_retrains_nothing(finished):
     jobs = list_planned_jobs(finished, {"search": {"percentiles": [95]}})
-    assert jobs == ["Testing gan_ae", "Testing inclusive", "Testing pae", "Writing the report"]
+    assert jobs == [
+        "Combining the methods",
+        "Testing gan_ae",
+        "Testing inclusive",
+        "Testing pae",
+        "Writing the report",
+    ]
 
 
 def test_a_new_model_setting_reruns_that_model_alone(finished):
     jobs = list_planned_jobs(finished, {"models": {"pae": {"latent": 4}}})
-    assert jobs == ["Testing pae", "Training pae", "Writing the report"]
+    assert jobs == ["Combining the methods", "Testing pae", "Training pae", "Writing the report"]
 
 
 def test_only_unblinding_takes_the_masterkey(finished):
