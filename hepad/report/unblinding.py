@@ -47,9 +47,7 @@ def build_unblinding_report(
         if measurement.looks:
             yield from build_substructure_section(measurement)
         if blind.displays:
-            yield from build_displays_section(
-                blind.displays, blind.hunt.settings["jets"]["radius"] or DEFAULT_RADIUS
-            )
+            yield from build_displays_section(blind.displays, blind.hunt.settings["jets"]["radius"])
     else:
         yield from _build_limits_section(blind)
     yield from _build_robustness_section(blind, reruns)
