@@ -44,12 +44,10 @@ def compute_object_columns(
 def _summarise_momenta(pt: ak.Array) -> dict[str, Array]:
     """Return the columns that describe the transverse momenta `pt` of each event's objects of every kind."""
     ordered = ak.sort(pt, ascending=False)
-    first, second = ak.to_numpy(ak.fill_none(ak.pad_none(ordered, 2, clip=True), 0.0)).T
     return {
         "n_objects": ak.to_numpy(ak.num(ordered)),
         "ht": ak.to_numpy(ak.sum(ordered, axis=1)),
         "ht_rest": ak.to_numpy(ak.sum(ordered[:, 2:], axis=1)),
-        "pt_balance": np.divide(second, first, out=np.zeros(len(first)), where=first > 0),
     }
 
 

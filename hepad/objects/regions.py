@@ -16,7 +16,7 @@ MAX_FINAL_STATES = 100  # the most populous are searched
 _INCLUSIVE_WEIGHT = 3.0  # the trials weight of a spectrum of all events; that of a final state's is 1
 # Every event has these. With a column for each object, most would be empty, and a score would rank only the
 # rare kinds of object, which the final states already separate.
-_SCORE_FEATURES = ("n_objects", "ht_rest", "pt_balance", "met_pt")
+_SCORE_FEATURES = ("n_objects", "ht_rest", "met_pt")
 # The kinds that define a final state, with each one's label and the count that includes all higher ones.
 _FINAL_STATE_KINDS: dict[Kind, tuple[str, int]] = {
     "muon": ("mu", 3),

@@ -105,8 +105,8 @@ def test_objects_are_identified_cut_and_cleaned_of_overlaps():
     )
     columns = ["n_muons", "n_jets", "n_bjets", "jet1_pt", "jet2_pt", "bjet1_pt", "ht"]
     assert read_objects(event).loc[0, columns].tolist() == [1, 2, 1, 70, 40, 60, 220]
-    summary = read_objects(event).loc[0, ["n_objects", "ht_rest", "pt_balance"]]
-    assert summary.tolist() == pytest.approx([4, 90, 60 / 70])
+    summary = read_objects(event).loc[0, ["n_objects", "ht_rest"]]
+    assert summary.tolist() == [4, 90]
     settings = {"muons": {"select": "pt > 60"}, "jets": {"max_eta": 5}, "b_tag": "btagDeepFlavB > 0.95"}
     assert read_objects(event, settings).loc[0, columns[:5]].tolist() == [1, 4, 0, 200, 90]
 
