@@ -47,6 +47,7 @@ def hunt(files: Events, *, threads: int | None = None, **settings: Any) -> HuntR
     inputs = list_inputs(files)
     references = list_inputs(settings.pop("reference", None))
     config, dataset_settings, choices = parse_keywords(settings, references)
+    inputs = inputs or list(dataset_settings.files)
     methods = resolve_methods(choices, dataset_settings.scores)
     threads = threads or get_core_count()
     check_options(methods.values(), has_frozen=bool(dataset_settings.frozen), has_reference=bool(references))

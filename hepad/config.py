@@ -1,12 +1,13 @@
 """The config: data sets, and every stage's settings."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
-from hepad.analysis.settings import TableSettings
+from hepad.analysis.settings import MAX_ERAS, EraName, EraSettings, TableSettings
 from hepad.core.errors import InputError
 from hepad.core.settings import Settings
 from hepad.data.catalogue import CATALOGUE, DEFAULT_SOURCE
@@ -16,7 +17,7 @@ from hepad.embeddings.settings import NoveltySettings
 from hepad.jets.settings import JetSettings
 from hepad.multijet.settings import ChannelSettings
 from hepad.objects.settings import ObjectSettings
-from hepad.review.settings import UncertaintySettings
+from hepad.review.settings import Signals, UncertaintySettings
 from hepad.search.settings import HuntSettings
 from hepad.simulation.processes import Process
 from hepad.studies.settings import StudySettings
@@ -36,7 +37,13 @@ def _validate_dataset_name(name: str) -> str:
 def _validate_workflow_dataset(dataset: DatasetSettings) -> DatasetSettings:
     if not dataset.files and not dataset.simulate:
         raise ValueError("give either `files` or `simulate`")
-    for path in (*dataset.files, *dataset.reference, *dataset.signals, dataset.masterkey, dataset.frozen):
+    for path in (
+        *dataset.files,
+        *dataset.reference,
+        *dataset.signal_files,
+        dataset.masterkey,
+        dataset.frozen,
+    ):
         if set(str(path)) & set("{}"):
             raise ValueError(
                 f"{path}: Snakemake reads braces in a path as wildcards; rename it or link to it"
@@ -94,14 +101,47 @@ class DatasetSettings(SpectrumSettings):
     """How to read the files."""
     jets: JetSettings = JetSettings()
     """Clustering and the trigger."""
-    signals: Paths = ()
-    """Simulated signal samples, one a file, for the limits and the validation."""
+    eras: dict[EraName, EraSettings] = Field(default_factory=dict, max_length=MAX_ERAS)
+    """Every data-taking period, by name. Their `files` replace the data set's; or else `era` is set."""
+    signals: Signals = Field(default_factory=dict)
+    """Simulated signals, for the limits and the validation: a file for each, or settings by name."""
     uncertainties: UncertaintySettings = UncertaintySettings()
     """The systematic uncertainties of the limits on `signals`."""
     luminosity: PositiveFloat | None = None
     """In 1/fb. It turns the limits on `signals` into cross sections; with `efficiency`, unblinding's too."""
     efficiency: float | None = Field(None, gt=0, le=1)
     """The fraction of produced signal events that end in the peak of a channel's mass spectrum."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _collect_era_files(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or values.get("files") or not isinstance(values.get("eras"), dict):
+            return values
+        lists = (era.get("files") or [] for era in values["eras"].values() if isinstance(era, dict))
+        files = [name for names in lists for name in (names if isinstance(names, list | tuple) else [names])]
+        return values | {"files": files}
+
+    @model_validator(mode="after")
+    def _require_consistent_eras(self) -> Self:
+        if era_files := [path.resolve() for era in self.eras.values() for path in era.files]:
+            if self.era or not all(era.files for era in self.eras.values()):
+                raise ValueError("eras: give either `files` for each era, or the column `era`")
+            if len(set(era_files)) < len(era_files):
+                raise ValueError("eras: a file is listed twice")
+            if set(era_files) != {path.resolve() for path in self.files}:
+                raise ValueError("eras: the eras have `files`, so name no others")
+        luminosities = [era.luminosity for era in self.eras.values() if era.luminosity]
+        if 0 < len(luminosities) < len(self.eras):
+            raise ValueError("eras: give the `luminosity` of every era, or of none")
+        if (
+            luminosities
+            and self.luminosity
+            and not math.isclose(self.luminosity, sum(luminosities), rel_tol=0.005)
+        ):
+            raise ValueError(
+                f"`luminosity` is {self.luminosity:g}, but the eras' sum to {sum(luminosities):g}"
+            )
+        return self
 
     @model_validator(mode="after")
     def _require_consistency(self) -> Self:
@@ -117,11 +157,19 @@ class DatasetSettings(SpectrumSettings):
             raise ValueError(f"frozen: {self.frozen} holds no models")
         return self
 
+    @property
+    def signal_files(self) -> list[Path]:
+        """The nominal and varied files of all `signals`."""
+        samples = (sample for signal in self.signals.values() for sample in signal.list_samples())
+        return [path for sample in samples for paths in sample.values() for path in paths]
+
     def describe_hunt(self, hunt: HuntConfig) -> dict[str, Any]:
         """Return every setting that can change the result of `hunt` on this data set."""
         values = hunt.model_dump(mode="json", include=set(HuntConfig.model_fields))
         values["models"] = {name: model for name, model in values["models"].items() if name in hunt.methods}
         keys = {*SpectrumSettings.model_fields, "input", "jets", "reference", "frozen"}
+        if self.eras:
+            values |= self.model_dump(mode="json", include={"eras": {"__all__": {"select", "trigger_pt"}}})
         return values | self.model_dump(mode="json", include=keys)
 
     def list_frozen_models(self) -> list[Path]:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -15,6 +15,8 @@ import numpy as np
 
 from hepad.analysis.dataset import Dataset, Provenance
 from hepad.analysis.definitions import Analysis, Region, pair_direction_columns
+from hepad.analysis.eras import EraTable, split_eras
+from hepad.analysis.expression import join_conditions, parse_expression
 from hepad.analysis.preselection import apply_preselection
 from hepad.analysis.settings import MAX_FEATURES
 from hepad.analysis.table import ColumnTable, FrameTable, ParquetTable
@@ -28,6 +30,7 @@ from hepad.core.types import Array, Interval
 from hepad.data.file_lists import expand_paths
 from hepad.data.formats.opening import EventInput
 from hepad.data.origin import Origin, read_origin
+from hepad.data.settings import ERA_COLUMN, ColumnRequest, EraRequest, Formula
 from hepad.jets.embedding import NETWORK_COLUMNS, has_embedding, matches_network
 from hepad.jets.extraction import extract_features_in_memory, extract_images_in_memory
 from hepad.jets.input_tables import Source
@@ -61,10 +64,12 @@ def make_source(
     parts: int = 1,
     *,
     weights: bool = False,
+    era: str | None = None,
 ) -> Source:
     """Return the source that reads `inputs` as the data set's `settings` say.
 
-    `weights` is for a signal or reference sample, whose events may be weighted.
+    `weights` is for a signal or reference sample, whose events may be weighted. `era` is that of all
+    events, whatever the inputs say.
     """
     # Without features or identifiers, the events of a repeated input could not be told from others.
     keys = [entry.resolve() if isinstance(entry, Path) else id(entry) for entry in inputs]
@@ -72,13 +77,50 @@ def make_source(
         repeated := [key for key, count in Counter(keys).items() if count > 1]
     ):
         raise InputError(f"{repeated[0] if isinstance(repeated[0], Path) else 'a table'}: given twice")
-    request = replace(settings.column_request, weights=weights)
+    request = _make_request(settings, era, weights)
+    input_requests = {}
+    if settings.eras and not settings.era and era is None and not weights:
+        requests = {name: _make_request(settings, name, weights) for name in settings.eras}
+        eras = {path.resolve(): name for name, entry in settings.eras.items() for path in entry.files}
+        if not all(key in eras for key in keys):
+            raise InputError("config: eras: give the `files` of each era, or the column `era` (--era)")
+        input_requests = {
+            cast(Path, path): requests[eras[cast(Path, key)]] for path, key in zip(inputs, keys, strict=True)
+        }
+    jets, thresholds = settings.jets, [entry.trigger_pt for entry in settings.eras.values()]
+    if thresholds and None not in thresholds and jets.trigger_pt is None:
+        jets = jets.model_copy(update={"trigger_pt": min(cast(list[float], thresholds))})
+    excluded: dict[str, Any] = {
+        "files": True,
+        "reference": True,
+        "signals": True,
+        "eras": {"__all__": {"files"}},
+    }
+    request_key = settings.model_dump_json(exclude=excluded)
+    return Source(inputs, settings.input, jets, part, parts, request, request_key, input_requests)
+
+
+def _make_request(settings: DatasetSettings, era: str | None, weights: bool) -> ColumnRequest:
+    """Return the columns to read from an input whose events are all of `era`, if that is given."""
+    selections = [entry.select for name, entry in settings.eras.items() if settings.era or name == era]
+    combined = settings.model_copy(update={"select": join_conditions(settings.select, *selections)})
+    request = replace(combined.column_request, weights=weights)
+    if settings.era:
+        request = replace(request, era=EraRequest(name=era) if era else EraRequest(settings.era))
+    elif settings.eras:
+        request = replace(request, era=EraRequest(name=era or ""))
+        if text := join_conditions(*selections):
+            selection = parse_expression(text)
+            formula = Formula(ERA_COLUMN, selection.columns, selection.compute_mask)
+            columns = tuple(
+                name for name in selection.columns if name not in settings.column_request.patterns
+            )
+            request = replace(request, era=EraRequest(None, era or "", formula, columns))
     if settings.objects:
         from hepad.objects.reading import find_objects  # imports awkward and vector
 
         request = replace(request, find_content=partial(find_objects, settings=settings.objects))
-    request_key = settings.model_dump_json(exclude={"files", "reference", "signals"})
-    return Source(inputs, settings.input, settings.jets, part, parts, request, request_key)
+    return request
 
 
 def read_table_origin(tables: Sequence[Path]) -> Origin:
@@ -105,35 +147,14 @@ def extract_dataset(
     with_images: bool = False,
     *,
     weights: bool = False,
+    era: str | None = None,
 ) -> Dataset:
-    """Return every triggered event of `inputs`, held in memory. See `make_source` for `weights`."""
-    source = make_source(inputs, settings, weights=weights)
+    """Return every triggered event of `inputs`, held in memory. See `make_source` for the keywords."""
+    source = make_source(inputs, settings, weights=weights, era=era)
     frame, origin = extract_features_in_memory(source, threads, settings.simulated)
     return _make_dataset(
         FrameTable(frame), origin, extract_images_in_memory(source, threads) if with_images else None
     )
-
-
-def extract_signals(signals: Any, settings: DatasetSettings, threads: int) -> dict[str, Dataset]:
-    """Return the signal samples by name. `signals` maps names to events, or lists files, named by stem."""
-    if not isinstance(signals, Mapping):
-        paths = list_inputs(signals)
-        if not all(isinstance(path, Path) for path in paths):
-            raise InputError("signals: give files, or a mapping of names to events")
-        stems = [cast(Path, path).stem for path in paths]
-        if repeated := [stem for stem in stems if stems.count(stem) > 1]:
-            raise InputError(
-                f"two signal files have the stem {repeated[0]}, which names their limits; rename one"
-            )
-        signals = dict(zip(stems, paths, strict=True))
-    if invalid := [name for name in signals if not isinstance(name, str) or "/" in name or not name.strip()]:
-        raise InputError(
-            f"signals: {invalid[0]!r} cannot be the name of a signal, which is part of file names"
-        )
-    return {
-        name: extract_dataset(list_inputs(events), settings, threads, weights=True)
-        for name, events in signals.items()
-    }
 
 
 def prepare_hunt(
@@ -156,7 +177,20 @@ def prepare_hunt(
     dataset = apply_preselection(dataset, analysis)
     if settings.objects and not settings.mass:
         analysis = add_final_states(dataset, analysis, settings.objects)
+    if settings.era or settings.eras:
+        return split_eras(dataset, analysis, _list_era_selections(settings, events))
     return exclude_trigger_steps(dataset, analysis)
+
+
+def _list_era_selections(settings: DatasetSettings, events: Dataset) -> dict[str, str | None]:
+    """Return what each era of `settings` still requires of `events`. Reading applies a `select` of files."""
+    selections = {}
+    for name, era in settings.eras.items():
+        trigger = None if era.trigger_pt is None else f"jet1_pt > {era.trigger_pt!r}"
+        if trigger and "jet1_pt" not in events.table.names:
+            raise InputError(f"config: eras.{name}.trigger_pt: no jet momenta are read; use `select`")
+        selections[name] = join_conditions(era.select if settings.era else None, trigger)
+    return selections
 
 
 def define_analysis(
@@ -164,7 +198,9 @@ def define_analysis(
 ) -> Analysis:
     """Return what `config` and `settings` say to search in a feature table with `columns`."""
     mass_names = [mass.name for mass in settings.masses]
-    candidates = [name for name in columns if name not in ("event", *mass_names, *identifiers)]
+    candidates = [
+        name for name in columns if name not in ("event", ERA_COLUMN, settings.era, *mass_names, *identifiers)
+    ]
     features = _expand_globs(settings.features, columns, candidates)
     if unknown := [name for name in settings.scores if name not in columns]:
         raise InputError(f"no column {unknown[0]}; a score is one column, not a glob")
@@ -247,7 +283,10 @@ def _make_dataset(table: ColumnTable, origin: Origin, images: Array | None) -> D
             ", ".join(origin.files),
         )
         table.names = [name for name in table.names if name not in NETWORK_COLUMNS]
+    if ERA_COLUMN in table.names:
+        table = EraTable(table)
     provenance = Provenance(
+        eras=tuple(table.eras) if isinstance(table, EraTable) else (),
         files=tuple(origin.files),
         simulated=origin.simulated,
         identifiers=tuple(origin.identifiers),

@@ -25,7 +25,8 @@ def check_columns(config: HuntConfig, settings: DatasetSettings) -> None:
     from hepad.jets.extraction import preview_features  # Snakemake must start without pandas and Numba
     from hepad.loading import define_analysis, make_source
 
-    for paths, weights in ((settings.files, False), (settings.reference, True)):
+    samples = [(era.files, False) for era in settings.eras.values() if era.files] or [(settings.files, False)]
+    for paths, weights in (*samples, (settings.reference, True)):
         first_paths = paths[:_MAX_CHECKED_FILES]
         if first_paths and all(isinstance(path, RemotePath) or path.is_file() for path in first_paths):
             preview = preview_features(make_source(first_paths, settings, weights=weights))

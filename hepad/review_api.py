@@ -1,6 +1,7 @@
 """`hepad limits`, `hepad validate` and `hepad confirm` in Python. Files are written only if asked for."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from hepad.analysis.settings import EraSettings
 from hepad.api import Events, hunt, load_result, parse_keywords
 from hepad.config import DatasetSettings
 from hepad.core.checksums import compute_sha256
@@ -16,7 +18,7 @@ from hepad.core.errors import InputError
 from hepad.core.files import save_json
 from hepad.core.manifest import OutputManifest
 from hepad.core.parallel import get_core_count
-from hepad.loading import extract_dataset, extract_signals, list_inputs
+from hepad.loading import extract_dataset, list_inputs
 from hepad.outputs import (
     CONFIRMATION_FILES,
     VALIDATION_FILES,
@@ -27,6 +29,7 @@ from hepad.outputs import (
     write_validation_outputs,
 )
 from hepad.result import HuntResult
+from hepad.signal_loading import extract_signals, get_luminosity
 
 if TYPE_CHECKING:
     from hepad.review.confirmation import Confirmation
@@ -34,7 +37,7 @@ if TYPE_CHECKING:
     from hepad.review.validation import Validation
 
 Directory = str | PathLike[str]
-LIMIT_KEYS = ("luminosity", "uncertainties", "input")  # the settings that may differ from the hunt's
+LIMIT_KEYS = ("luminosity", "uncertainties", "input", "eras")  # the settings that may differ from the hunt's
 
 
 def limits(
@@ -47,9 +50,9 @@ def limits(
 ) -> Limits:
     """Return 95% CLs limits on each of `signals` in the data of `result`, a hunt or its directory.
 
-    `signals` are files, or a mapping of names to events; by default, the hunt's setting `signals`.
-    `settings` may be `luminosity`, `uncertainties`, and `input` for the signals. Given the directory
-    `output`, the report and the exports are written there.
+    `signals` are files, or a mapping of names to events or to a signal's settings; by default, the hunt's
+    setting `signals`. `settings` may be `luminosity`, `uncertainties`, `eras` for their luminosities, and
+    `input` for the signals. Given the directory `output`, the report and the exports are written there.
     """
     from hepad.review.limits import compute_limits
 
@@ -57,22 +60,21 @@ def limits(
         raise InputError(
             f"{min(unknown)}: the limits take only {', '.join(LIMIT_KEYS)}; the hunt set the rest"
         )
-    given = DatasetSettings.validate_config(settings)
     result = _get_result(result)
-    dataset = result.dataset_settings.model_copy(update={key: getattr(given, key) for key in settings})
-    samples = extract_signals(
-        dataset.signals if signals is None else signals, dataset, threads or get_core_count()
+    dataset = _update_settings(
+        result.dataset_settings, settings | ({} if signals is None else {"signals": signals})
     )
+    samples = extract_signals(dataset, threads or get_core_count())
     if not samples:
         raise InputError("no signal was given; name a sample with --signal")
     names = list_limit_files(samples)
     inputs: list[str | Path] = [
         *result.files,
         *dataset.reference,
-        *(name for s in samples.values() for name in s.provenance.files),
+        *(name for sample in samples.values() for name in sample.files),
     ]
     manifest = _open_manifest(output, "limits", names, inputs)
-    record = compute_limits(result.hunted, samples, dataset.uncertainties, dataset.luminosity)
+    record = compute_limits(result.hunted, samples, dataset.uncertainties, get_luminosity(dataset))
     if manifest:
         with _stage_outputs(manifest, names) as destination:
             write_limit_outputs(record, destination)
@@ -95,17 +97,15 @@ def validate(
     from hepad.review.validation import validate_hunt
 
     keywords = dict(settings)
-    inputs = list_inputs(files)
     references = list_inputs(keywords.pop("reference", None))
-    dataset = parse_keywords(keywords, references)[1]
-    samples = extract_signals(
-        dataset.signals if signals is None else signals, dataset, threads or get_core_count()
-    )
+    dataset = parse_keywords(keywords | {"signals": signals}, references)[1]
+    inputs = list_inputs(files) or list(dataset.files)
+    samples = extract_signals(dataset, threads or get_core_count())
     paths = [path for path in (*inputs, *references) if isinstance(path, Path)]
-    paths += [Path(name) for sample in samples.values() for name in sample.provenance.files]
+    paths += [Path(name) for sample in samples.values() for name in sample.files]
     manifest = _open_manifest(output, "validate", VALIDATION_FILES, paths)
     result = hunt(inputs, threads=threads, reference=references, **keywords)
-    record = validate_hunt(result.hunted, samples, dataset.uncertainties, dataset.luminosity)
+    record = validate_hunt(result.hunted, samples, dataset.uncertainties, get_luminosity(dataset))
     if manifest:
         with _stage_outputs(manifest, VALIDATION_FILES) as destination:
             write_validation_outputs(record, destination)
@@ -131,7 +131,10 @@ def confirm(
     paths: list[str | Path] = [*result.files, *(path for path in inputs if isinstance(path, Path))]
     manifest = _open_manifest(output, "confirm", CONFIRMATION_FILES, paths)
     needs_images = result.hunted.methods[result.finding.method].needs_images
-    events = extract_dataset(inputs, result.dataset_settings, threads or get_core_count(), needs_images)
+    era = result.hunted.analysis.find_channel(result.finding.channel)[0].era or None
+    events = extract_dataset(
+        inputs, result.dataset_settings, threads or get_core_count(), needs_images, era=era
+    )
     title = ", ".join(Path(name).name for name in events.provenance.files[:3])
     record = confirm_finding(
         result.hunted, replace(events, provenance=replace(events.provenance, title=title))
@@ -140,6 +143,24 @@ def confirm(
         with _stage_outputs(manifest, CONFIRMATION_FILES) as destination:
             write_confirmation_outputs(record, destination)
     return record
+
+
+def _update_settings(hunted: DatasetSettings, values: dict[str, Any]) -> DatasetSettings:
+    """Return the settings `hunted` with `values`. Of an era, only the luminosity may change."""
+    given = DatasetSettings.validate_config(values)
+    updates = {key: getattr(given, key) for key in values}
+    if "eras" in values:
+        if (hunted.eras and given.eras.keys() != hunted.eras.keys()) or not (hunted.era or hunted.eras):
+            raise InputError(f"config: eras: the hunt has other eras than {', '.join(given.eras)}")
+        updates["eras"] = {
+            name: hunted.eras.get(name, EraSettings()).model_copy(update={"luminosity": era.luminosity})
+            for name, era in given.eras.items()
+        }
+    updated = hunted.model_copy(update=updates)
+    luminosity = get_luminosity(updated)
+    if given.luminosity and not math.isclose(given.luminosity, luminosity.total or 0, rel_tol=0.005):
+        raise InputError(f"luminosity: the eras' sum to {luminosity.total:g}; change those, under `eras`")
+    return updated
 
 
 def _get_result(result: HuntResult | Directory) -> HuntResult:

@@ -24,6 +24,7 @@ class Provenance:
     ignored_columns: tuple[str, ...] = ()  # of the input
     mapping: tuple[tuple[str, str], ...] = ()  # each quantity, and the input's column for it
     selection_columns: tuple[str, ...] = ()  # named like jet features, but read only for the selection
+    eras: tuple[str, ...] = ()  # the names in the era column
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class Region:
     final_state: FinalState = field(default_factory=FinalState)
     allows_cuts: bool = True  # false if only the uncut spectra are searched
     has_kinematic_features: bool = False  # `features` depend on the masses, which only a flat cut tolerates
+    era: str = ""  # the data-taking period of its events; empty in an analysis without eras
 
     @property
     def full_selection(self) -> str | None:
@@ -72,6 +73,11 @@ class Analysis:
     def variables(self) -> list[Variable]:
         """The variables of all regions, each once."""
         return list(dict.fromkeys(variable for region in self.regions for variable in region.variables))
+
+    @property
+    def eras(self) -> list[str]:
+        """The eras of all regions, each once; a single empty name if there are none."""
+        return list(dict.fromkeys(region.era for region in self.regions))
 
     @property
     def user_features(self) -> list[str]:

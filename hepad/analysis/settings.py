@@ -9,9 +9,12 @@ from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, field
 from hepad.analysis.expression import parse_expression
 from hepad.analysis.masses import MassDefinition, parse_masses
 from hepad.core.settings import Settings
+from hepad.data.file_lists import Paths
 from hepad.data.settings import ColumnRequest
 
 MAX_FEATURES = 100
+MAX_ERAS = 30
+_MAX_ERA_LENGTH = 40
 
 
 def require_increasing(limits: tuple[float, float]) -> tuple[float, float]:
@@ -19,6 +22,17 @@ def require_increasing(limits: tuple[float, float]) -> tuple[float, float]:
     if limits[0] >= limits[1]:
         raise ValueError("the lower limit must come first")
     return limits
+
+
+def validate_era_name(name: Any) -> str:
+    """Return `name`, which may be a number, as text. Raises `ValueError` unless it can name an era."""
+    text = str(name).strip()
+    if not 0 < len(text) <= _MAX_ERA_LENGTH or not text.isprintable() or set(text) & set('"/'):
+        raise ValueError(
+            f"{text[:80]!r} cannot name an era: a name has 1 to {_MAX_ERA_LENGTH} printable characters, "
+            'without / and "'
+        )
+    return text
 
 
 def _wrap_single_name(names: Any) -> Any:
@@ -35,6 +49,7 @@ def _validate_expression(text: str) -> str:
 
 
 SelectionText = Annotated[str, AfterValidator(_validate_expression)]
+EraName = Annotated[str, BeforeValidator(validate_era_name)]
 ColumnName = Annotated[str, Field(min_length=1)]
 ColumnNames = Annotated[
     tuple[ColumnName, ...],
@@ -45,6 +60,19 @@ Intervals = Annotated[
     tuple[Annotated[tuple[float, float], AfterValidator(require_increasing)], ...],
     BeforeValidator(_wrap_single_interval),
 ]
+
+
+class EraSettings(Settings):
+    """One data-taking period. Its events are its `files`, or those with its name in the column `era`."""
+
+    files: Paths = ()
+    """Raw events or feature tables."""
+    select: SelectionText | None = None
+    """A further selection. With `files`, the other eras' files need not have its columns."""
+    trigger_pt: float | None = Field(None, ge=0)
+    """The leading jet must be above this pT, in GeV."""
+    luminosity: float | None = Field(None, gt=0)
+    """In 1/fb. The eras share a signal in proportion to it."""
 
 
 class TableSettings(Settings):
@@ -62,6 +90,8 @@ class TableSettings(Settings):
     """Columns that hold an anomaly score, higher for signal. Each adds a method. Also spelt `score`."""
     masks: Intervals = Field((), validation_alias=AliasChoices("masks", "mask"))
     """Mass intervals, each [low, high], to keep out of every fit, test and plot. Also spelt `mask`."""
+    era: ColumnName | None = None
+    """The column of each event's data-taking period, a number or a text. Each gets its own backgrounds."""
 
     @field_validator("mass")
     @classmethod

@@ -12,6 +12,9 @@ from hepad.cli import options
 from hepad.report.text import format_coverage, format_excesses
 
 files_argument = click.argument("files", nargs=-1, required=True, type=options.INPUT)
+hunt_files_argument = click.argument(
+    "files", nargs=-1, type=options.INPUT
+)  # the eras of a config may have them
 _config = click.option(
     "--config", type=options.PATH, help="A YAML file: the config's hunt settings, and those of one data set."
 )
@@ -47,6 +50,9 @@ _HUNT_OPTIONS = (
     _objects,
     _features,
     click.option("--select", metavar="EXPRESSION", help='Keep the events that pass, as in "Q1 != Q2".'),
+    click.option(
+        "--era", metavar="COLUMN", help="Fit a background for each value of this column, such as a year."
+    ),
     click.option("--resolution", type=float, help="Sigma over mass of a narrow peak; it sets the bin width."),
     click.option(
         "--score",
@@ -120,7 +126,7 @@ def write_features(output: Path, config: Path | None, threads: int, **values: An
 
 
 @click.command("hunt")
-@files_argument
+@hunt_files_argument
 @options.output
 @add_hunt_options
 def hunt_files(output: Path, config: Path | None, cores: int, **values: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hepad.cli import options
-from hepad.cli.analysis import add_hunt_options, files_argument, select_given_options
+from hepad.cli.analysis import add_hunt_options, files_argument, hunt_files_argument, select_given_options
 from hepad.report.text import format_verdict
 
 _directory = click.argument("directory", type=options.PATH)
@@ -17,7 +17,7 @@ _luminosity = click.option("--luminosity", type=float, help="In 1/fb, for limits
 
 
 @click.command("validate")
-@files_argument
+@hunt_files_argument
 @options.output
 @_signals
 @_luminosity
@@ -29,7 +29,7 @@ def validate_files(output: Path, config: Path | None, cores: int, **values: Any)
 
     options.skip_numba_extensions()
     settings = merge_settings(config, select_given_options(values))
-    record = validate(settings.pop("files"), output=output, threads=cores, **settings)
+    record = validate(settings.pop("files", None), output=output, threads=cores, **settings)
     for name, check in record.failures:
         click.echo(f"{name}: {check}")
     click.echo(f"{len(record.all_checks) - len(record.failures)} of {len(record.all_checks)} checks pass")
@@ -42,7 +42,9 @@ def validate_files(output: Path, config: Path | None, cores: int, **values: Any)
 @_signals
 @_luminosity
 @click.option(
-    "--config", type=options.PATH, help="A YAML file with `uncertainties`, `luminosity` or `input`."
+    "--config",
+    type=options.PATH,
+    help="A YAML file with `signals`, `uncertainties`, luminosities or `input`.",
 )
 @options.cores
 def set_limits(
@@ -91,5 +93,10 @@ def _print_limits(summary: dict[str, Any]) -> None:
             "" if all(check["passed"] for check in entry["checks"]) else "; not reliable: the fit is poor"
         )
         click.echo(f"{name}: 95% CLs limits in events: {', '.join(values)}{failure}")
+    for exclusion in summary.get("exclusions", ()):
+        ranges = " and ".join(f"{low:.4g} to {high:.4g}" for low, high in exclusion["observed"])
+        click.echo(
+            f"{exclusion['model'] or ', '.join(exclusion['signals'])}: excluded masses: {ranges or 'none'}"
+        )
     for name, reason in summary["left_out"].items():
         click.echo(f"{name}: no limit: {reason}")

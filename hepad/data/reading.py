@@ -19,7 +19,7 @@ from hepad.data.layout import Layout, find_layout
 from hepad.data.names import is_index_name
 from hepad.data.origin import Origin, read_origin
 from hepad.data.roles import read_identifier
-from hepad.data.settings import ColumnRequest, InputSettings
+from hepad.data.settings import ERA_COLUMN, ColumnRequest, InputSettings
 from hepad.data.store import ColumnChunk, ColumnStore, TextColumn
 from hepad.data.text_codes import encode_texts
 
@@ -130,6 +130,16 @@ def _inspect_store(
     return InputSummary(store.path, layout, origin, head, weights, ignored)
 
 
+def _read_eras(chunk: ColumnChunk, name: str) -> Array:
+    """Return the column `name` of `chunk` as text. A missing number is an empty text."""
+    if isinstance(column := chunk.columns[name], TextColumn):
+        return np.strings.strip(np.array(column.texts, str))
+    values, indices = np.unique(chunk.get_values(name), return_inverse=True)
+    return np.array([str(value).removesuffix(".0") if np.isfinite(value) else "" for value in values], str)[
+        indices
+    ]
+
+
 def _convert_chunk(
     chunk: ColumnChunk,
     layout: Layout,
@@ -153,6 +163,8 @@ def _convert_chunk(
         elif stored != roles.position:
             values = chunk.get_floats(stored)
             requested[name] = np.where(np.isfinite(values), values, np.nan)
+        if name == request.era_column:
+            requested[ERA_COLUMN] = _read_eras(chunk, stored)
     return Chunk(
         events,
         None if labels is None else labels.astype(np.int8),

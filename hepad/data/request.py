@@ -65,7 +65,7 @@ def _require_kind(
             raise InputError(
                 f"{store.path}: the column {pattern} is compared with a string, but holds no text"
             )
-    elif kind != "number":
+    elif kind != "number" and (kind, pattern) != ("text", request.era_column):
         content = "holds a list for each event" if kind == "list" else "is not numeric"
         raise InputError(
             f"{store.path}: the column {pattern} {content}; "

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Format = Literal["hdf5", "numpy", "parquet", "csv", "root", "hepmc"]
 WEIGHT_COLUMN = "hepad_weight"  # in the feature table of a signal or reference sample
+ERA_COLUMN = "hepad_era"  # the only column of text in a feature table
 GEV_PER_MEV = 1e-3
 
 
@@ -29,6 +30,16 @@ class Formula:
     def applies_to(self, stored_names: Collection[str]) -> bool:
         """Return whether the column is computed for an input that has the columns `stored_names`."""
         return not (self.may_be_column and self.name.lower() in map(str.lower, stored_names))
+
+
+@dataclass(frozen=True)
+class EraRequest:
+    """Where the era of an input's events comes from."""
+
+    column: str | None = None  # of the input; a simulated sample need not have it
+    name: str = ""  # without such a column
+    selection: Formula | None = None  # events that fail it are dropped, as by the trigger
+    selection_columns: tuple[str, ...] = ()  # those that only `selection` needs, which are not kept
 
 
 @dataclass(frozen=True)
@@ -49,12 +60,19 @@ class ColumnRequest:
     """The definitions of those of `mass` and `columns` that are computed."""
     find_content: Callable[[ColumnStore, InputSettings, bool], ComputedContent] | None = None
     """Replaces the search for particles and jets. Its last argument is true for hepad's feature tables."""
+    era: EraRequest | None = None
+    """Adds the column `ERA_COLUMN`."""
+
+    @property
+    def era_column(self) -> str | None:
+        """The input's column of eras, if there is one."""
+        return self.era.column if self.era else None
 
     @property
     def patterns(self) -> list[str]:
         """`mass`, `columns` and the operands of `formulas`, each once."""
         operands = [name for formula in self.formulas for name in formula.columns]
-        return list(dict.fromkeys([*filter(None, [self.mass]), *self.columns, *operands]))
+        return list(dict.fromkeys([*filter(None, [self.mass, self.era_column]), *self.columns, *operands]))
 
     def list_required(self, stored_names: Collection[str]) -> list[str]:
         """Return the `patterns` that are not computed for an input that has the columns `stored_names`."""
@@ -62,6 +80,8 @@ class ColumnRequest:
             formula.name: formula.columns for formula in self.formulas if formula.applies_to(stored_names)
         }
         named = [*filter(None, [self.mass]), *self.columns]
+        if self.era_column and (not self.weights or self.era_column.lower() in map(str.lower, stored_names)):
+            named.append(self.era_column)
         return list(dict.fromkeys(operand for name in named for operand in operands.get(name, [name])))
 
 

@@ -98,9 +98,12 @@ def extract_images_in_memory(source: Source, threads: int = 1) -> Array | None:
 
 @retry_reading
 def _compute_images(source: Source, events: EventInput, rows: range, threads: int) -> list[Array] | None:
-    with open_input(events, source.reading, rows, source.request) as (summary, _, chunks):
+    request = source.restrict_to(events).request
+    with open_input(events, source.reading, rows, request) as (summary, _, chunks):
         if not summary.layout.has_particles:
             return None
+        if request.era and request.era.selection:
+            raise InputError("a method on jet images cannot take eras that have both `files` and `select`")
         from hepad.jets.images import compute_jet_images  # imports Numba
 
         particles = (chunk.events for chunk in chunks if isinstance(chunk.events, Particles))

@@ -2,9 +2,10 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,12 @@ class Source:
     parts: int = 1
     request: ColumnRequest = field(default_factory=ColumnRequest)
     request_key: str = ""  # equal in every process for the same `request`, whose functions have no such name
+    input_requests: Mapping[Path, ColumnRequest] = field(default_factory=dict)  # in place of `request`
+
+    def restrict_to(self, events: EventInput) -> Source:
+        """Return the source of the input `events` alone, with that input's request."""
+        request = self.input_requests.get(events, self.request) if isinstance(events, Path) else self.request
+        return replace(self, inputs=[events], request=request)
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,9 @@ def split_rows(source: Source) -> list[range]:
         raise InputError("no input was given")
     if source.parts == 1:
         return [ALL_ROWS] * len(source.inputs)
-    counts = [count_events(events, source.reading, source.request) for events in source.inputs]
+    counts = [
+        count_events(events, source.reading, source.restrict_to(events).request) for events in source.inputs
+    ]
     total = sum(counts)
     start, stop = (total * part // source.parts for part in (source.part, source.part + 1))
     if start == stop:
@@ -97,6 +106,7 @@ def open_input_table(
     source: Source, events: EventInput, rows: range, threads: int = 1, *, shows_progress: bool = False
 ) -> Iterator[InputTable]:
     """Open `events`, an input of `source`, and compute the features of its `rows` as they are iterated."""
+    source = source.restrict_to(events)
     with open_input(events, source.reading, rows, source.request) as (summary, row_count, chunks):
         _check_settings(summary, source)
         schema = _compute_schema(summary, source)

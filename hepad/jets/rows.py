@@ -10,7 +10,7 @@ from hepad.core.types import Array
 from hepad.data.events import Particles
 from hepad.data.names import find_column, is_glob, make_missing_column_error, match_glob
 from hepad.data.reading import Chunk, InputSummary
-from hepad.data.settings import WEIGHT_COLUMN, ColumnRequest
+from hepad.data.settings import ERA_COLUMN, WEIGHT_COLUMN, ColumnRequest
 from hepad.jets.embedding import NETWORK_COLUMNS
 from hepad.jets.kinematics import add_derived_columns
 from hepad.jets.settings import DEFAULT_RADIUS, JetSettings
@@ -87,6 +87,14 @@ def compute_rows(
     for formula in request.formulas:
         if formula.applies_to(chunk.requested):
             columns[formula.name] = formula.compute_values(columns.__getitem__)
+    if era := request.era:
+        if era.selection:
+            is_triggered = is_triggered & era.selection.compute_values(columns.__getitem__)
+        for name in era.selection_columns:
+            is_feature = name in features and _get_field(name).lower() not in summary.layout.selection_fields
+            if not is_feature and name not in chunk.identifiers:
+                del columns[name]
+        columns[ERA_COLUMN] = columns.pop(ERA_COLUMN, np.full(len(positions), era.name))
     return columns if is_triggered.all() else {name: values[is_triggered] for name, values in columns.items()}
 
 

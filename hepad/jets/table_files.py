@@ -63,9 +63,10 @@ class InputCache:
 
     def load_table(self, input_path: Path, rows: range, threads: int, *, shows_progress: bool) -> InputTable:
         """Return the table of the `rows` of `input_path`, which is read only if the cache lacks them."""
-        source = self.source
+        source = self.source.restrict_to(input_path)
         settings = [source.reading, source.jets, source.request_key or source.request, source.request.weights]
-        identity = [input_path, fetch_fingerprint(input_path), rows, *settings, compute_code_hash()]
+        era = source.request.era and source.request.era.name
+        identity = [input_path, era, fetch_fingerprint(input_path), rows, *settings, compute_code_hash()]
         key = hashlib.sha256(ascii(list(map(str, identity))).encode()).hexdigest()
         self._used_keys.add(key)
         path = self.directory / f"{key}.parquet"

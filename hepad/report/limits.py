@@ -5,21 +5,23 @@ from itertools import batched
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from hepad.core.types import Interval
 from hepad.report.document import Block, Heading, Paragraph, Plot, Table
-from hepad.report.figures import BAND_COLOURS, BLUE, GREY, RED, add_lower_panel, create_figure, escape_math
+from hepad.report.figures import BLUE, GREY, RED, add_lower_panel, create_figure, shorten_label
 from hepad.report.formatting import append_unit, format_number
+from hepad.report.limit_plots import draw_limit_curve, draw_limit_map, draw_signal_limits
 from hepad.report.provenance import build_provenance_section
 from hepad.report.spectra import format_axis_label, plot_counts
 from hepad.report.ticks import set_log_count_axis
-from hepad.review.limits import Limits, SignalLimit
+from hepad.review.exclusion import LimitCurve, LimitSet, list_maps
+from hepad.review.limits import Limits
+from hepad.review.settings import TOTAL_EFFECT
+from hepad.review.signal_limit import SelectedSpectrum, SignalLimit
 from hepad.stats.checks import MAX_GOODNESS_OF_FIT, compute_pulls
 from hepad.stats.likelihood import fit_model
 
-_MIN_MASS_STEP = 1.03  # the ratio of neighbouring masses above which signals are joined by lines
-_MAX_TITLE_LENGTH = 30
+_TABLE_SIGNAL_COUNT = 5  # in each table of the uncertainties
 _MAX_LINEAR_RATIO = 10  # of a spectrum's highest count to its lowest
 _SOURCES = {
     "luminosity": "Luminosity",
@@ -27,6 +29,7 @@ _SOURCES = {
     "energy_scale": "Energy scale",
     "energy_resolution": "Resolution",
     "signal_statistics": "Sample size",
+    TOTAL_EFFECT: "All together",
 }
 
 
@@ -60,25 +63,20 @@ def build_limits_report(limits: Limits) -> Iterator[Block]:
         "signal is drawn on top of it at its observed limit (dashed). The lower panels have each bin's "
         "significance over the background."
     )
-    column_count = 2 if count == 4 else min(count, 3)
-    for entries in batched(limits.signals, column_count, strict=False):
-        figure, panels = create_figure(len(entries), column_count, panel_height=2.9)
-        for axes, entry in zip(panels, entries, strict=True):
-            _plot_spectrum(axes, entry)
+    spectra = [(entry, spectrum) for entry in limits.signals for spectrum in entry.spectra]
+    column_count = 2 if len(spectra) == 4 else min(len(spectra), 3)
+    for row in batched(spectra, column_count, strict=False):
+        figure, panels = create_figure(len(row), column_count, panel_height=2.9)
+        for axes, (entry, spectrum) in zip(panels, row, strict=True):
+            _plot_spectrum(axes, entry, spectrum)
         yield Plot(figure)
     yield from build_provenance_section(limits.hunt)
 
 
 def build_limit_values_section(limits: Limits) -> Iterator[Block]:
-    """Yield the figure and the table of `limits`, without the observed ones if they are blind."""
+    """Yield the figures and the table of `limits`, without the observed ones if they are blind."""
     has_observed = limits.signals[0].limit.observed is not None
-    figure, (axes,) = create_figure(panel_height=3.3, left=0.65)
-    _plot_limits(axes, limits)
-    yield Plot(
-        figure,
-        "Limits against each signal's median reconstructed mass, numbered as in the table. Boxes that would "
-        "overlap are moved to the right.",
-    )
+    yield from _build_figures_section(limits)
     scales = {"events": 1.0} | ({"fb": 1 / limits.luminosity} if limits.luminosity else {})
     header = ["", "Signal", "Mass", "Unit", *["Observed"] * has_observed, "Expected", "68% band", "95% band"]
     rows = []
@@ -87,7 +85,7 @@ def build_limit_values_section(limits: Limits) -> Iterator[Block]:
             band = [format_number(scale * value, 3) for value in entry.limit.expected]
             observed = [format_number(scale * entry.limit.observed, 3)] if entry.limit.observed else []
             inclusive = entry.inclusive_expected
-            row = [str(number), entry.name, append_unit(format_number(entry.mass), entry.variable)]
+            row = [str(number), entry.name, append_unit(format_number(entry.mass), entry.leading.variable)]
             row = [*(row if unit == "events" else [""] * 3), unit, *observed, band[2]]
             row += [f"{band[1]}\N{EN DASH}{band[3]}", f"{band[0]}\N{EN DASH}{band[4]}"]
             rows.append([*row, format_number(scale * inclusive, 3) if inclusive else ""])
@@ -97,6 +95,13 @@ def build_limit_values_section(limits: Limits) -> Iterator[Block]:
             f"Cross sections are for {limits.luminosity:g}/fb, and the phase space of each signal's file.",
             "note",
         )
+    if len(limits.era_fractions) > 1:
+        shares = ", ".join(f"{era} {fraction:.1%}" for era, fraction in limits.era_fractions.items())
+        if limits.are_fractions_estimated:
+            advice = "are estimated from the events of high mass; set each era's luminosity for exact ones"
+            yield Paragraph(f"The eras' shares of the signal ({shares}) {advice}.", "warning")
+        else:
+            yield Paragraph(f"The eras share the signal as they share the luminosity: {shares}.", "note")
     for name, reason in limits.left_out.items():
         yield Paragraph(f"{name} has no limit: {reason}.", "warning")
 
@@ -112,102 +117,129 @@ def build_selections_section(limits: Limits) -> Iterator[Block]:
         "of exact counting where little background lies under the peak. Fit Z is the goodness of fit with "
         f"a free signal, in standard deviations, and must be at most {MAX_GOODNESS_OF_FIT:g}.",
     )
+    spectra = [(entry, spectrum) for entry in limits.signals for spectrum in entry.spectra]
     yield Table(
         ("Signal", "Selection", "Background", "Efficiency", "Absorbed", "Fit Z", "Limit from"),
         [
             (
-                entry.name,
-                f"{entry.method}, {entry.channel}: {entry.selection}",
-                entry.background_name,
-                f"{entry.efficiency:.1%}",
-                f"{entry.absorbed_fraction:.0%}",
-                f"{entry.check.value:.1f}",
+                _format_spectrum_name(entry, spectrum),
+                f"{spectrum.method}, {spectrum.channel}: {spectrum.selection}",
+                spectrum.background_name,
+                f"{spectrum.efficiency / limits.era_fractions.get(spectrum.era, 1):.1%}",
+                f"{spectrum.absorbed_fraction:.0%}",
+                f"{spectrum.check.value:.1f}",
                 "asymptotics" if entry.limit.calculator == "asymptotic" else "counting",
             )
-            for entry in limits.signals
+            for entry, spectrum in spectra
         ],
-        [index for index, entry in enumerate(limits.signals) if not entry.check.passed],
+        [index for index, (_, spectrum) in enumerate(spectra) if not spectrum.check.passed],
     )
     files = (f"{name} from {', '.join(paths)}" for name, paths in limits.signal_files.items())
     yield Paragraph(f"The simulated signals were read as follows: {'; '.join(files)}.", "note")
+    yield from _build_uncertainties_section(limits)
+
+
+def format_exclusion(curve: LimitCurve) -> str:
+    """Return the masses that `curve` excludes, as sentences."""
+    variable = curve.signals[0].leading.variable
+    ranges = curve.find_excluded_ranges()
+
+    def format_ranges(kind: str) -> str:
+        texts = (f"from {format_number(low, 3)} to {format_number(high, 3)}" for low, high in ranges[kind])
+        return f"masses {append_unit(' and '.join(texts), variable)} are" if ranges[kind] else "no mass is"
+
+    sentences = [f"{format_ranges('expected')} expected to be excluded at 95% CL."]
+    if "observed" in ranges:
+        sentences.insert(0, f"{format_ranges('observed')} excluded at 95% CL.")
+    tested = curve.masses[np.isfinite(curve.theory)]
+    if {tested[0], tested[-1]} & {end for intervals in ranges.values() for ends in intervals for end in ends}:
+        limits = append_unit(f"{tested[0]:g} to {tested[-1]:g}", variable)
+        sentences.append(f"only {limits} was tested.")
+    return " ".join(sentence[0].upper() + sentence[1:] for sentence in sentences)
+
+
+def _format_model(entry: SignalLimit, *, with_mass: bool) -> str:
+    """Return the model of `entry`, with its generated mass or else its daughters' masses."""
+    settings, variable = entry.settings, entry.leading.variable
+    name = settings.model or "The simulated signal"
+    if with_mass and settings.mass:
+        return f"{name}, at a mass of {append_unit(f'{settings.mass:g}', variable)}"
+    if not with_mass and settings.daughter_masses:
+        masses = " and ".join(f"{mass:g}" for mass in settings.daughter_masses)
+        return f"{name}, with daughters of {append_unit(masses, variable)}"
+    return name
+
+
+def _format_spectrum_name(entry: SignalLimit, spectrum: SelectedSpectrum) -> str:
+    return f"{entry.name}, {spectrum.era}" if spectrum.era else entry.name
+
+
+def _build_figures_section(limits: Limits) -> Iterator[Block]:
+    """Yield the curves and the maps of `limits`, and a figure of the signals that are in neither."""
+    curves, maps = limits.curves, list_maps(limits.signals, limits.luminosity)
+    for curve in curves:
+        model = _format_model(curve.signals[0], with_mass=False)
+        if curve.has_theory:
+            yield Paragraph(f"{model}. {format_exclusion(curve)}")
+        yield Plot(draw_limit_curve(curve), f"{model}: the limits against the generated mass.")
+    for points in maps:
+        caption = (
+            f"{_format_model(points.signals[0], with_mass=True)}: the limits against the daughters' masses."
+        )
+        if points.has_theory:
+            caption += " A frame marks each signal whose theory cross section is excluded."
+        yield Plot(draw_limit_map(points), caption)
+    drawn_names = {entry.name for points in (*curves, *maps) for entry in points.signals}
+    numbered = {
+        number: entry for number, entry in enumerate(limits.signals, 1) if entry.name not in drawn_names
+    }
+    if numbers := sorted(numbered, key=lambda number: numbered[number].mass):
+        points = LimitSet(tuple(numbered[number] for number in numbers), limits.luminosity)
+        yield Plot(
+            draw_signal_limits(points, numbers, format_axis_label(points.signals[0].leading.variable)),
+            "Limits against each signal's generated mass, or else its median reconstructed one, numbered as "
+            "in the table. Boxes that would overlap are moved to the right.",
+        )
+
+
+def _build_uncertainties_section(limits: Limits) -> Iterator[Block]:
     settings = limits.uncertainties
     yield Heading("Systematic uncertainties")
     yield Paragraph(
-        "The change of each signal's yield at one standard deviation. The energy scale "
+        "Each cell has the rise of the expected limit by one uncertainty, when all others are present, and "
+        "in brackets the largest change of the signal's yield at one standard deviation. The energy scale "
         f"({settings.energy_scale:.1%}) and the resolution ({settings.energy_resolution:.0%} of the peak's "
-        "width) also change its shape. A fitted background's parameters are free; the smooth model has a "
-        f"free normalisation and four changes of shape, of {settings.background_shape:.0%} each.",
-    )
-    yield Table(
-        ("Signal", *_SOURCES.values()),
-        [
-            (entry.name, *(f"{entry.rate_errors.get(key, 0):.1%}" for key in _SOURCES))
-            for entry in limits.signals
-        ],
+        "width) also change its shape. A fitted background's uncertainty is in every limit; the smooth model "
+        f"has a free normalisation and four changes of shape, of {settings.background_shape:.0%} each.",
     )
 
+    def format_cell(entry: SignalLimit, name: str) -> str:
+        if name not in entry.effects:
+            return ""
+        changes = [
+            spectrum.rate_errors.get(settings.get_parameter_name(name, spectrum.era), 0)
+            for spectrum in entry.spectra
+        ]
+        effect = f"{entry.effects[name]:z.1%}"
+        return effect if name == TOTAL_EFFECT else f"{effect} ({max(changes):.1%})"
 
-def shorten_name(name: str) -> str:
-    """Return a signal's `name` as a panel's title or a legend's entry."""
-    return escape_math(name if len(name) <= _MAX_TITLE_LENGTH else f"{name[: _MAX_TITLE_LENGTH - 1]}…")
-
-
-def _plot_limits(axes: Axes, limits: Limits) -> None:
-    """Signals of rising, distinct masses are drawn as curves; any others as separate boxes."""
-    entries, scale = limits.signals, 1 / (limits.luminosity or 1)
-    order = np.argsort([entry.mass for entry in entries])
-    mass = np.array([entry.mass for entry in entries])[order]
-    band = scale * np.array([entry.limit.expected for entry in entries])[order]
-    observed, inclusive = (
-        scale * np.array(values, float)[order]
-        for values in zip(
-            *((entry.limit.observed, entry.inclusive_expected) for entry in entries), strict=True
-        )
-    )
-    span = max(np.ptp(mass), 0.2 * mass[0])
-    is_curve = len(mass) > 3 and bool(np.all(mass[1:] > _MIN_MASS_STEP * mass[:-1]))
-    width = span / max(25, 2 * len(mass))
-    for index in range(1, len(mass) * (not is_curve)):  # boxes at nearly the same mass lie side by side
-        mass[index] = max(mass[index], mass[index - 1] + 1.15 * width)
-    for step, (label, colour) in enumerate(BAND_COLOURS.items()):
-        low, high = band[:, step], band[:, -1 - step]
-        if is_curve:
-            axes.fill_between(mass, low, high, color=colour, linewidth=0, label=label)
-        else:
-            axes.bar(mass, high - low, width, low, color=colour, label=label)
-    if is_curve:
-        axes.plot(mass, band[:, 2], "k--", label="Median expected")
-    else:
-        axes.hlines(band[:, 2], mass - width / 2, mass + width / 2, "k", "--", label="Median expected")
-    line = "-" * is_curve
-    if np.isfinite(observed).any():
-        axes.plot(mass, observed, f"ko{line}", markersize=4.5, label="Observed")
-    if np.any(np.isfinite(inclusive) & (inclusive != band[:, 2])):
-        axes.plot(mass, inclusive, f"s{line}", color=RED, markersize=4.5, label="Inclusive, expected")
-    for number, position, low in zip(order + 1, mass, np.fmin(band[:, 0], observed), strict=True):
-        axes.annotate(str(number), (position, low), (0, -10), textcoords="offset points", ha="center")
-    values = np.r_[band.ravel(), observed, inclusive]
-    bottom, top = np.nanmin(values), np.nanmax(values)
-    ratio = max(top / bottom, 10)
-    centre, half_range = (mass[0] + mass[-1]) / 2, 0.6 * max(span, np.ptp(mass))
-    axes.set(
-        yscale="log",
-        ylim=(bottom / ratio**0.12, top * ratio**0.3),
-        xlim=(centre - half_range, centre + half_range),
-        xlabel=format_axis_label(entries[0].variable),
-        ylabel="95% CL limit on the " + ("cross section [fb]" if limits.luminosity else "signal events"),
-    )
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if top < 300 * bottom else (1,)))
-    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axes.yaxis.set_minor_formatter(NullFormatter())
-    axes.legend(loc="upper center", ncols=3)
+    for entries in batched(limits.signals, _TABLE_SIGNAL_COUNT, strict=False):
+        rows = [
+            (_SOURCES.get(name, name), *(format_cell(entry, name) for entry in entries))
+            for name in limits.effect_names
+        ]
+        yield Table(("Uncertainty", *(entry.name for entry in entries)), rows)
+    if len(limits.era_fractions) > 1:
+        names = [name for name, source in settings.sources.items() if not source.correlated]
+        exception = f", except {', '.join(names)}" if names else ""
+        yield Paragraph(f"The signal's uncertainties are correlated between the eras{exception}.", "note")
 
 
-def _plot_spectrum(axes: Axes, entry: SignalLimit) -> None:
-    model, lower = entry.background, add_lower_panel(axes, 0.25)
+def _plot_spectrum(axes: Axes, entry: SignalLimit, spectrum: SelectedSpectrum) -> None:
+    model, lower = spectrum.background, add_lower_panel(axes, 0.25)
     edges, observed = model.edges, model.observed * model.included
-    background = fit_model(model, entry.signal.counts).background
-    total = background + (entry.limit.observed or 0) * entry.signal.counts
+    background = fit_model(model, spectrum.signal.counts).background
+    total = background + (entry.limit.observed or 0) * spectrum.signal.counts
     axes.stairs(total, edges, baseline=None, color=RED, linestyle="--")
     axes.stairs(background, edges, baseline=None, color=BLUE)
     plot_counts(axes, edges, observed)
@@ -220,6 +252,7 @@ def _plot_spectrum(axes: Axes, entry: SignalLimit) -> None:
     else:
         bottom = max(0.05, bottom / 3)
         set_log_count_axis(axes, Interval(bottom, 1.5 * (top + 2 * top**0.5)))
-    axes.set(ylabel="Events / bin", xlim=edges[[filled[0], filled[-1] + 1]], title=shorten_name(entry.name))
+    title = shorten_label(_format_spectrum_name(entry, spectrum))
+    axes.set(ylabel="Events / bin", xlim=edges[[filled[0], filled[-1] + 1]], title=title)
     half_range = max(3.5, 1.15 * np.abs(pulls).max())
-    lower.set(xlabel=format_axis_label(entry.variable), ylabel="Bin Z", ylim=(-half_range, half_range))
+    lower.set(xlabel=format_axis_label(spectrum.variable), ylabel="Bin Z", ylim=(-half_range, half_range))

@@ -7,12 +7,20 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from hepad.report.checks import SIGMA_EXPLANATION
 from hepad.report.document import Block, Heading, Paragraph, Plot, Table
-from hepad.report.figures import BLUE, COLOURS, GREY, LINE_STYLES, RED, create_figure, escape_math
+from hepad.report.figures import (
+    BLUE,
+    COLOURS,
+    GREY,
+    LINE_STYLES,
+    RED,
+    create_figure,
+    escape_math,
+    shorten_label,
+)
 from hepad.report.formatting import format_number
 from hepad.report.limits import (
     build_limit_values_section,
     build_selections_section,
-    shorten_name,
 )
 from hepad.report.provenance import build_left_out_methods_section, build_provenance_section
 from hepad.review.closure import NORMAL_QUANTILES, Closure
@@ -110,7 +118,7 @@ def _build_significances_section(curves: dict[str, SignificanceCurve]) -> Iterat
     )
     figure, (axes,) = create_figure(panel_height=2.9)
     for (name, curve), colour, style in zip(curves.items(), cycle(COLOURS[:7]), cycle(LINE_STYLES)):
-        axes.plot(curve.events[1:], curve.significances[1:], style, color=colour, label=shorten_name(name))
+        axes.plot(curve.events[1:], curve.significances[1:], style, color=colour, label=shorten_label(name))
     for level in (3, 5):
         axes.axhline(level, color=GREY, linewidth=0.6)
     axes.set(xscale="log", xlabel="Injected signal events, before any selection", ylabel="Expected local Z")
@@ -119,7 +127,7 @@ def _build_significances_section(curves: dict[str, SignificanceCurve]) -> Iterat
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.set_ylim(0, 8)
     axes.legend(
-        axes.lines[: len(curves)], map(shorten_name, curves), loc="upper left", ncols=1 + len(curves) // 9
+        axes.lines[: len(curves)], map(shorten_label, curves), loc="upper left", ncols=1 + len(curves) // 9
     )
     yield Plot(figure)
     yield Table(

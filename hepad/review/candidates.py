@@ -11,7 +11,7 @@ from hepad.analysis.channel import Channel, restrict_channel
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array
 from hepad.review.context import HuntContext
-from hepad.review.signals import SignalSample, locate_peak
+from hepad.review.signals import SignalSample, clip_negative_bins, locate_peak
 from hepad.review.spectra import fit_cut_spectrum, fit_uncut_spectrum
 from hepad.search.event_list import compute_selection_mask
 from hepad.search.selections import ScoreSelection
@@ -54,10 +54,7 @@ class Candidate:
             np.bincount(bins, values, len(self.background.expected))
             for values in (weights, weights * is_passing)
         )
-        counts = self.recovered_fraction * (selected - self.leakage * uncut)
-        # A bin cannot be negative. Scaling the others keeps the sum, which negative weights would bias.
-        positive = np.maximum(counts, 0)
-        return positive * max(counts.sum(), 0) / max(positive.sum(), 1e-300)
+        return clip_negative_bins(self.recovered_fraction * (selected - self.leakage * uncut))
 
     def estimate_limit(self, sample: SignalSample) -> float:
         """Return roughly the expected limit on the input events of `sample`; infinite without any signal."""

@@ -1,6 +1,8 @@
-"""A simulated signal sample, and its variations in the energy scale and resolution."""
+"""A simulated signal's samples, and their variations."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,10 +10,13 @@ import pandas as pd
 from hepad.analysis.channel import Channel
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
+from hepad.analysis.eras import select_era
 from hepad.analysis.expression import parse_expression
 from hepad.analysis.table import FrameTable
 from hepad.core.errors import InputError
 from hepad.core.types import Array
+from hepad.data.settings import WEIGHT_COLUMN
+from hepad.review.settings import SignalSettings
 
 MIN_EVENTS = 30
 _MAX_CHOICE_EVENTS = 3000
@@ -25,6 +30,7 @@ class SignalSample:
     events: Dataset
     input_count: float
     analysis: Analysis
+    era_fraction: float = 1.0  # of the signal's events in all eras, that are in this sample's era
 
     def select_channel(self, channel: Channel) -> tuple[Channel, Array]:
         """Return the preselected events that are in `channel`, and each one's fraction of the input."""
@@ -33,12 +39,20 @@ class SignalSample:
             expression = parse_expression(self.analysis.selection)
             events = events.take(expression.compute_mask(events.read_exact_column))
         signal = channel.select_from(events)
-        return signal, signal.events.read_weights() / self.input_count
+        return signal, signal.events.read_weights() * (self.era_fraction / self.input_count)
 
     def take(self, indices: Array) -> SignalSample:
         """Return the sample of the events at `indices`, which are drawn at random."""
         input_count = self.input_count * len(indices) / len(self.events)
         return replace(self, events=self.events.take(indices), input_count=input_count)
+
+    def scale_weights(self, factors: Array) -> SignalSample:
+        """Return the sample with each event's weight times its entry of `factors`."""
+        table = self.events.table
+        columns = {name: table.read_column(name) for name in table.names}
+        weights = np.zeros(table.row_count)
+        weights[self.events.rows] = self.events.read_weights() * factors
+        return self._replace_columns(columns | {WEIGHT_COLUMN: weights})
 
     def scale_energy(self, shift: float, smearing: float = 0.0, seed: int = 0) -> SignalSample:
         """Return the sample with the mass times 1 + `shift`, plus Gaussian noise of the width `smearing`.
@@ -51,20 +65,78 @@ class SignalSample:
         factors = self.analysis.final_state.draw_energy_factors(variables, table.row_count, smearing, rng)
         for name in factors.keys() & columns.keys():
             columns[name] = columns[name] * ((1 + shift) * factors[name])
+        return self._replace_columns(columns)
+
+    def _replace_columns(self, columns: dict[str, Array]) -> SignalSample:
         return replace(self, events=replace(self.events, table=FrameTable(pd.DataFrame(columns, copy=False))))
 
 
-def split_signal(events: Dataset, analysis: Analysis, seed: int) -> tuple[SignalSample, SignalSample]:
-    """Return a part of `events` to choose a selection with, and an independent part for its efficiency."""
-    if len(events) < MIN_EVENTS:
-        raise InputError(
-            f"{', '.join(events.provenance.files)}: {len(events)} triggered events, "
-            f"but a signal sample needs {MIN_EVENTS}"
+class SignalEvents(NamedTuple):
+    """The nominal events of a signal, and those at -1 and 1 standard deviation of each named uncertainty."""
+
+    nominal: Dataset
+    variations: dict[str, tuple[Dataset, Dataset]]
+
+
+class EraSamples(NamedTuple):
+    """The samples of a signal in one era."""
+
+    whole: SignalSample
+    choice: SignalSample  # a part of `whole`, to choose a selection with
+    measured: SignalSample  # an independent part, for the efficiency
+    variations: dict[str, tuple[SignalSample, SignalSample]]
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A signal hypothesis and its simulated events."""
+
+    settings: SignalSettings
+    events: dict[str, SignalEvents]  # by era; under the empty name if one sample is for all eras
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The names of all of its inputs."""
+        names = (name for events in self.iterate_datasets() for name in events.provenance.files)
+        return tuple(dict.fromkeys(names))
+
+    def iterate_datasets(self) -> Iterator[Dataset]:
+        """Yield the nominal and the varied events of each era."""
+        for nominal, variations in self.events.values():
+            yield nominal
+            for pair in variations.values():
+                yield from pair
+
+    def split_era(self, era: str, era_fraction: float, analysis: Analysis, seed: int) -> EraSamples:
+        """Return the samples of `era`, which has `era_fraction` of the luminosity."""
+        nominal, variations = self.events[era if era in self.events else ""]
+
+        def make_sample(events: Dataset) -> SignalSample:
+            members = select_era(events, era)
+            if len(members) < MIN_EVENTS:
+                scope = f" in the era {era}" if era else ""
+                raise InputError(
+                    f"{', '.join(events.provenance.files)}: {len(members)} triggered events{scope}, "
+                    f"but a signal sample needs {MIN_EVENTS}"
+                )
+            share = members.read_weights().sum() / events.read_weights().sum()
+            return SignalSample(members, share * events.cut_flow["in the input"], analysis, era_fraction)
+
+        whole = make_sample(nominal)
+        order = np.random.default_rng(seed).permutation(len(whole.events))
+        count = min(len(order) // 3, _MAX_CHOICE_EVENTS)
+        return EraSamples(
+            whole,
+            whole.take(order[:count]),
+            whole.take(order[count : count + _MAX_MEASURED_EVENTS]),
+            {name: (make_sample(down), make_sample(up)) for name, (down, up) in variations.items()},
         )
-    sample = SignalSample(events, events.cut_flow["in the input"], analysis)
-    order = np.random.default_rng(seed).permutation(len(events))
-    count = min(len(events) // 3, _MAX_CHOICE_EVENTS)
-    return sample.take(order[:count]), sample.take(order[count : count + _MAX_MEASURED_EVENTS])
+
+
+def clip_negative_bins(counts: Array) -> Array:
+    """Return `counts` with no bin below 0, and scaled to the same sum, which clipping alone would bias."""
+    positive = np.maximum(counts, 0)
+    return positive * max(counts.sum(), 0) / max(positive.sum(), 1e-300)
 
 
 def locate_peak(mass: Array, weights: Array) -> tuple[float, float]:

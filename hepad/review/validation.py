@@ -1,19 +1,22 @@
 """The blind validation of a hunt: its checks, closure and expected sensitivity, with no excess shown."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from hepad.analysis.dataset import Dataset
 from hepad.core.types import Array
 from hepad.review.closure import NORMAL_QUANTILES, Closure, list_closures
 from hepad.review.context import HuntContext
 from hepad.review.cross_checks import CrossCheck, run_cross_checks
-from hepad.review.limits import Limits, SignalLimit, compute_limits
+from hepad.review.limits import Limits, compute_limits
+from hepad.review.luminosity import Luminosity
 from hepad.review.segments import list_segments
 from hepad.review.settings import UncertaintySettings
+from hepad.review.signal_limit import SignalLimit
+from hepad.review.signals import Signal
 from hepad.search.hunt import Hunt
 from hepad.stats.checks import ABSORPTION, GOODNESS_OF_FIT, SPURIOUS, Check
 from hepad.stats.likelihood import compute_expected_significance, fit_model
@@ -95,9 +98,9 @@ class Validation:
 
 def validate_hunt(
     hunted: HuntContext,
-    signals: Mapping[str, Dataset],
+    signals: Mapping[str, Signal],
     uncertainties: UncertaintySettings,
-    luminosity: float | None = None,
+    luminosity: Luminosity,
 ) -> Validation:
     """Return the validation of `hunted`, with the expected sensitivity to each of `signals`, by name."""
     segments, limits = list_segments(hunted), None
@@ -127,11 +130,13 @@ def _list_blind_checks(hunted: HuntContext) -> Iterator[tuple[str, Check]]:
 
 
 def _compute_curve(entry: SignalLimit) -> SignificanceCurve:
-    counts = entry.signal.counts
-    background = replace(entry.background, expected=fit_model(entry.background, counts).centre)
+    models = [
+        (replace(background, expected=fit_model(background, signal.counts).centre), signal.counts)
+        for background, signal in (spectrum.model for spectrum in entry.spectra)
+    ]
 
     def compute_significance(events: float) -> float:
-        return compute_expected_significance(background, counts, events)
+        return math.hypot(*(compute_expected_significance(*model, events) for model in models))
 
     highest = float(entry.limit.expected[2])
     while compute_significance(highest) < _MAX_SIGNIFICANCE and highest < 1e3 * entry.limit.expected[2]:

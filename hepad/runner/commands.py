@@ -1,5 +1,6 @@
 """What `hepad hunt` and `hepad unblind` do in an output directory."""
 
+import json
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -25,6 +26,8 @@ def hunt_in_directory(
     config: HuntConfig, dataset: DatasetSettings, directory: Path, cores: int, progress: Progress
 ) -> None:
     """Write the report, the summary, the event list and the models to `directory`, reusing earlier work."""
+    if not dataset.files:
+        raise InputError("no input was given; name the FILES, or each era's in the config")
     _require_files([*dataset.files, *dataset.reference])
     methods = resolve_methods(config.methods, dataset.scores).values()
     check_options(methods, has_frozen=bool(dataset.frozen), has_reference=bool(dataset.reference))
@@ -114,10 +117,9 @@ def _require_files(paths: list[Path]) -> None:
 def _make_workflow_config(config: HuntConfig, dataset: DatasetSettings) -> dict[str, Any]:
     """Return the config of a workflow with this one data set, whose paths are absolute."""
     entry = dataset.model_dump(mode="json")
+    with_paths = dataset.model_dump(include={"files", "reference", "eras", "signals", "frozen", "masterkey"})
+    entry |= json.loads(json.dumps(with_paths, default=lambda path: str(path.resolve())))
     entry["title"] = dataset.title or ", ".join(path.name for path in dataset.files[:3])
-    for key in ("files", "reference", "signals"):
-        entry[key] = [str(path.resolve()) for path in getattr(dataset, key)]
-    entry |= {key: str(getattr(dataset, key).resolve()) for key in ("frozen", "masterkey") if entry[key]}
     workflow_config = config.model_dump(mode="json") | {"datasets": {DATASET: entry}}
     Config.validate_config(workflow_config)
     return workflow_config

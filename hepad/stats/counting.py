@@ -91,5 +91,6 @@ def _solve_log_ratio(mean_over_variance: float) -> float:
         return (math.expm1(log_ratio) - log_ratio) / log_ratio**2
 
     bounds = _MIN_LOG_RATIO, _MAX_LOG_RATIO
-    target = np.clip(mean_over_variance, *map(compute_moment_ratio, bounds))
+    lowest, highest = map(compute_moment_ratio, bounds)
+    target = min(max(mean_over_variance, lowest), highest)
     return optimize.brentq(lambda log_ratio: math.log(compute_moment_ratio(log_ratio) / target), *bounds)

@@ -1,6 +1,6 @@
 """The binned likelihood of a signal over a fitted background, which a pyhf workspace then states."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -70,6 +70,12 @@ class SignalModel:
         """Return the model with every count times `factor`."""
         shapes = {name: (down * factor, up * factor) for name, (down, up) in self.shapes.items()}
         return replace(self, counts=self.counts * factor, shapes=shapes)
+
+    def remove_uncertainties(self, names: Collection[str]) -> SignalModel:
+        """Return the model without the nuisance parameters `names`."""
+        shapes = {name: pair for name, pair in self.shapes.items() if name not in names}
+        rates = {name: error for name, error in self.rates.items() if name not in names}
+        return SignalModel(self.counts, shapes, rates)
 
     def split_variations(self) -> dict[str, Variation]:
         """Return the effect of each nuisance parameter, split into the rate and the shape."""

@@ -27,7 +27,12 @@ def extract_part(job: Job) -> None:
 
     part = int(job.wildcards["part"])
     is_reference = job.wildcards["sample"] == "reference"
-    source = make_source(job.input["files"], job.dataset, part, job.config.scatter, weights=is_reference)
+    eras = {
+        name: era.model_copy(update={"files": job.input[f"era_{index}"]})
+        for index, (name, era) in enumerate(job.dataset.eras.items())
+    }
+    settings = job.dataset.model_copy(update={"eras": eras})
+    source = make_source(job.input["files"], settings, part, job.config.scatter, weights=is_reference)
     if "images" in job.output:
         extract_images(source, job.output["images"], job.threads)
     else:

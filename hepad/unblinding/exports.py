@@ -7,6 +7,7 @@ from pathlib import Path
 from hepad.core.files import write_atomically
 from hepad.data.exports import (
     BAND_NAMES,
+    Axis,
     ExportTable,
     Histograms,
     list_values,
@@ -70,11 +71,11 @@ def _list_tables(blind: BlindResult) -> Iterator[ExportTable]:
             )
             header = make_mass_header(blind.hunt.finding.variable.unit)
             masses = list_values(limit.mass for limit in limits)
-            yield ExportTable(f"limits_{entry.channel}", description, header, masses, columns)
+            yield ExportTable(f"limits_{entry.channel}", description, [Axis(header, masses)], columns)
     if measurement := blind.findings.measurement:
         results = [
             {"value": value, "errors": [{"symerror": error}]} for value, error in measurement.answer.values()
         ]
         description = "The masses in GeV, and the signal events before any selection."
         names = list_values(measurement.answer)
-        yield ExportTable("answers", description, {"name": "Quantity"}, names, {"Result": results})
+        yield ExportTable("answers", description, [Axis({"name": "Quantity"}, names)], {"Result": results})

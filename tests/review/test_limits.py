@@ -12,11 +12,11 @@ from pyhf_limits import compute_pyhf_limits
 from toy import MASS, make_toy_features, make_toy_table
 
 import hepad
+from hepad.config import DatasetSettings
 from hepad.core.errors import InputError
-from hepad.loading import extract_signals
 from hepad.review.scan_choice import choose_scan_selection
 from hepad.review.segments import list_segments
-from hepad.review.signals import split_signal
+from hepad.signal_loading import extract_signals
 
 MASSES_ONLY = ["mjj", "jet1_mass", "jet2_mass"]
 NO_SHAPES = {"energy_scale": 0, "energy_resolution": 0}
@@ -82,7 +82,7 @@ def test_a_signal_in_the_data_is_not_excluded(toy_signal):
     result = run_hunt(make_toy_table(5000, 60, seed=1).drop(columns="label"), "inclusive")
     (entry,) = hepad.limits(result, {"peak": toy_signal}, uncertainties=NO_SHAPES).signals
     assert entry.limit.expected[2] < 60 < entry.limit.observed < 130
-    assert 0.01 < entry.absorbed_fraction < 0.6
+    assert 0.01 < entry.leading.absorbed_fraction < 0.6
 
 
 def test_the_choice_is_the_same_whichever_events_have_which_mass():
@@ -91,8 +91,8 @@ def test_the_choice_is_the_same_whichever_events_have_which_mass():
     choices = []
     for mass in (data["mjj"], data["mjj"].to_numpy()[::-1]):
         result = run_hunt(data.assign(mjj=mass), "inclusive", range=(2000, 7000))
-        events = extract_signals({"peak": signal}, result.dataset_settings, 1)["peak"]
-        sample = split_signal(events, result.hunted.analysis, 0)[0]
+        (events,) = extract_signals(DatasetSettings(signals={"peak": signal}), 1).values()
+        sample = events.split_era("", 1.0, result.hunted.analysis, 0).choice
         choices.append(choose_scan_selection(list_segments(result.hunted)[0], sample, 0.05))
     assert choices[0].selection.hypothesis == choices[1].selection.hypothesis
     assert choices[0].members.tolist() == choices[1].members.tolist()
@@ -106,9 +106,9 @@ def table_result(make_mass_table):
 def test_a_score_column_gives_the_limit_on_every_event_of_the_file(table_result, make_mass_table):
     signal = make_mass_table(0, 3000, seed=1)
     (entry,) = hepad.limits(table_result, {"peak": signal}).signals
-    assert entry.method == "x"
+    assert entry.leading.method == "x"
     assert entry.limit.expected[2] < entry.inclusive_expected / 3
-    percentile = float(entry.selection.split()[3].rstrip(","))
+    percentile = float(entry.leading.selection.split()[3].rstrip(","))
     passing = (signal["y"] < 0) & (signal["x"] > np.percentile(make_mass_table(20_000)["x"], percentile))
     assert entry.efficiency == pytest.approx(passing.mean(), abs=0.04)
 
@@ -120,7 +120,7 @@ def test_negative_weights_cancel_events_of_the_signal(table_result, make_mass_ta
     plain, cancelled, diluted = hepad.limits(table_result, signals, uncertainties=NO_SHAPES).signals
     assert cancelled.efficiency == pytest.approx(plain.efficiency, rel=0.05)
     assert diluted.efficiency == pytest.approx(plain.efficiency / 1.2, rel=0.05)
-    assert cancelled.rate_errors["signal_statistics"] > plain.rate_errors["signal_statistics"]
+    assert cancelled.leading.rate_errors["signal_statistics"] > plain.leading.rate_errors["signal_statistics"]
 
 
 def test_beyond_the_last_event_the_limit_is_three_events(make_mass_table):

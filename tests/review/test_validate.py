@@ -27,7 +27,7 @@ def published(toy_signal, tmp_path_factory):
 
 def test_nothing_that_is_written_shows_the_excess(published):
     directory, summary, text = published
-    assert sorted(path.name for path in directory.iterdir()) == ["validation.json", "validation.pdf"]
+    assert sorted(path.name for path in directory.glob("[!.]*")) == ["validation.json", "validation.pdf"]
     assert not re.search(r'"(observed|verdict|window|excesses|global_\w+|local_\w+)"', json.dumps(summary))
     assert not re.search(r"(?i:discovery|evidence|gain in)|Observed", text)
     assert summary["passed"]

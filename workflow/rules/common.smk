@@ -96,10 +96,12 @@ def pass_settings(*keys, dataset=(), fingerprint=None, **sections):
             included["models"] = set(list_methods(wildcards))
             plugins = [ALL_METHODS[name].version for name in list_methods(wildcards)]
         name = wildcards.get("background") or wildcards.get("dataset")
+        # The eras' files are inputs, and their luminosities go with the data set's.
+        excluded = {"eras": {"__all__": {"files"} if "luminosity" in dataset else {"files", "luminosity"}}}
         return json.dumps(
             {
                 "config": CONFIG.model_dump(mode="json", include=included) | computed,
-                "dataset": DATASETS[name].model_dump(mode="json", include=set(dataset)) if dataset else {},
+                "dataset": DATASETS[name].model_dump(mode="json", include=set(dataset), exclude=excluded) if dataset else {},
                 "code": compute_code_hash() + "".join(plugins),
                 "fingerprint": fingerprint(wildcards) if fingerprint else "",
             }
@@ -110,7 +112,7 @@ def pass_settings(*keys, dataset=(), fingerprint=None, **sections):
 
 def pass_event_settings(*keys, dataset=(), **arguments):
     """Return `pass_settings` with all that `Job.load_events` needs, for a rule that has the inputs EVENTS."""
-    return pass_settings("channels", *keys, dataset=[*SpectrumSettings.model_fields, *dataset], **arguments)
+    return pass_settings("channels", *keys, dataset=[*SpectrumSettings.model_fields, "eras", *dataset], **arguments)
 
 
 def declare_inputs(paths):

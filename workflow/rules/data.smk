@@ -3,7 +3,7 @@
 from hepad.data.catalogue import REMOTE_FILES
 
 
-EXTRACTION_KEYS = ("input", "jets", "simulated", "mass", "objects", "features", "select", "scores")
+EXTRACTION_KEYS = ("input", "jets", "simulated", "mass", "objects", "features", "select", "scores", "era", "eras")
 
 
 def list_sample_files(name, sample):
@@ -15,6 +15,11 @@ def list_sample_files(name, sample):
 
 def list_input_files(wildcards):
     return list_sample_files(wildcards.dataset, wildcards.sample)
+
+
+def list_era_files(wildcards):
+    eras = DATASETS[wildcards.dataset].eras.values()
+    return {f"era_{index}": declare_inputs(era.files) for index, era in enumerate(eras)}
 
 
 def compute_sample_fingerprint(wildcards):
@@ -67,6 +72,7 @@ rule simulate:
 
 rule features:
     input:
+        unpack(list_era_files),
         files=list_input_files,
     output:
         features=f"{WORK}/{{dataset}}/{{sample}}/{{part}}.parquet",

@@ -2,7 +2,7 @@
 
 
 def list_signals(wildcards):
-    return declare_inputs(DATASETS[wildcards.dataset].signals)
+    return declare_inputs(DATASETS[wildcards.dataset].signal_files)
 
 
 def list_models(wildcards):
@@ -24,7 +24,7 @@ rule validation:
     params:
         settings=pass_event_settings(
             *HUNT_KEYS,
-            dataset=[*HUNT_DATASET_KEYS, "uncertainties", "luminosity"],
+            dataset=[*HUNT_DATASET_KEYS, "signals", "uncertainties", "luminosity"],
             fingerprint=lambda wildcards: compute_input_fingerprint(list_signals(wildcards)),
         ),
         files=pass_files,
