@@ -6,7 +6,7 @@ from scipy import interpolate
 
 
 def compute_pyhf_limits(content, unit_events, guesses, point_count=5):
-    """The observed and the five expected limits in events, from a scan over the range of `guesses`."""
+    """The observed and the five expected limits in events; NaN far outside the range of `guesses`."""
     workspace = pyhf.Workspace(content)
     model = workspace.model()
     events = np.geomspace(0.9 * min(guesses), 1.1 * max(guesses), point_count)
@@ -16,4 +16,4 @@ def compute_pyhf_limits(content, unit_events, guesses, point_count=5):
     )
     log_cls = np.log([[observed, *expected] for observed, expected in results])
     curves = (interpolate.CubicSpline(events, values) for values in log_cls.T)
-    return [curve.solve(np.log(0.05), extrapolate=False)[0] for curve in curves]
+    return [next(iter(curve.solve(np.log(0.05), extrapolate=False)), np.nan) for curve in curves]

@@ -25,6 +25,13 @@ def make_toy_table(background, signal=0, seed=0):
     return table.reset_index(drop=True)
 
 
+def make_toy_signal(count, mass, seed=0):
+    """A table of the toy signal at another `mass`, without labels."""
+    rng = np.random.default_rng(seed)
+    chi = np.exp(2 * np.arctanh(rng.uniform(0, 0.75, 3 * count)))
+    return _make_events(rng.normal(mass, 0.035 * mass, 3 * count), chi, (HEAVY, LIGHT), rng)[:count]
+
+
 def make_toy_features(background, signal=0, seed=0):
     """The same events as `hepad features` gives them."""
     table = add_derived_columns(make_toy_table(background, signal, seed).drop(columns="label"))

@@ -22,6 +22,7 @@ from hepad.stats.checks import MAX_GOODNESS_OF_FIT, compute_pulls
 from hepad.stats.likelihood import fit_model
 
 _TABLE_SIGNAL_COUNT = 5  # in each table of the uncertainties
+_MAX_TITLE_LENGTH = 28
 _MAX_LINEAR_RATIO = 10  # of a spectrum's highest count to its lowest
 _SOURCES = {
     "luminosity": "Luminosity",
@@ -140,7 +141,7 @@ def build_selections_section(limits: Limits) -> Iterator[Block]:
 
 
 def format_exclusion(curve: LimitCurve) -> str:
-    """Return the masses that `curve` excludes, as sentences."""
+    """Return the masses that `curve` excludes, as text that follows a colon."""
     variable = curve.signals[0].leading.variable
     ranges = curve.find_excluded_ranges()
 
@@ -148,14 +149,15 @@ def format_exclusion(curve: LimitCurve) -> str:
         texts = (f"from {format_number(low, 3)} to {format_number(high, 3)}" for low, high in ranges[kind])
         return f"masses {append_unit(' and '.join(texts), variable)} are" if ranges[kind] else "no mass is"
 
-    sentences = [f"{format_ranges('expected')} expected to be excluded at 95% CL."]
+    text = f"{format_ranges('expected')} expected to be excluded at 95% CL."
     if "observed" in ranges:
-        sentences.insert(0, f"{format_ranges('observed')} excluded at 95% CL.")
+        text = (
+            f"{format_ranges('observed')} excluded at 95% CL, and {format_ranges('expected')} expected to be."
+        )
     tested = curve.masses[np.isfinite(curve.theory)]
     if {tested[0], tested[-1]} & {end for intervals in ranges.values() for ends in intervals for end in ends}:
-        limits = append_unit(f"{tested[0]:g} to {tested[-1]:g}", variable)
-        sentences.append(f"only {limits} was tested.")
-    return " ".join(sentence[0].upper() + sentence[1:] for sentence in sentences)
+        text += f" Only the range {append_unit(f'{tested[0]:g} to {tested[-1]:g}', variable)} was tested."
+    return text
 
 
 def _format_model(entry: SignalLimit, *, with_mass: bool) -> str:
@@ -180,7 +182,7 @@ def _build_figures_section(limits: Limits) -> Iterator[Block]:
     for curve in curves:
         model = _format_model(curve.signals[0], with_mass=False)
         if curve.has_theory:
-            yield Paragraph(f"{model}. {format_exclusion(curve)}")
+            yield Paragraph(f"{model}: {format_exclusion(curve)}")
         yield Plot(draw_limit_curve(curve), f"{model}: the limits against the generated mass.")
     for points in maps:
         caption = (
@@ -252,7 +254,7 @@ def _plot_spectrum(axes: Axes, entry: SignalLimit, spectrum: SelectedSpectrum) -
     else:
         bottom = max(0.05, bottom / 3)
         set_log_count_axis(axes, Interval(bottom, 1.5 * (top + 2 * top**0.5)))
-    title = shorten_label(_format_spectrum_name(entry, spectrum))
+    title = shorten_label(_format_spectrum_name(entry, spectrum), _MAX_TITLE_LENGTH)
     axes.set(ylabel="Events / bin", xlim=edges[[filled[0], filled[-1] + 1]], title=title)
     half_range = max(3.5, 1.15 * np.abs(pulls).max())
     lower.set(xlabel=format_axis_label(spectrum.variable), ylabel="Bin Z", ylim=(-half_range, half_range))

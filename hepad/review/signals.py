@@ -42,8 +42,9 @@ class SignalSample:
         return signal, signal.events.read_weights() * (self.era_fraction / self.input_count)
 
     def take(self, indices: Array) -> SignalSample:
-        """Return the sample of the events at `indices`, which are drawn at random."""
-        input_count = self.input_count * len(indices) / len(self.events)
+        """Return the events at `indices`, which have the same trigger efficiency as the others."""
+        weights = self.events.read_weights()
+        input_count = self.input_count * weights[indices].sum() / weights.sum()
         return replace(self, events=self.events.take(indices), input_count=input_count)
 
     def scale_weights(self, factors: Array) -> SignalSample:
@@ -119,8 +120,8 @@ class Signal:
                     f"{', '.join(events.provenance.files)}: {len(members)} triggered events{scope}, "
                     f"but a signal sample needs {MIN_EVENTS}"
                 )
-            share = members.read_weights().sum() / events.read_weights().sum()
-            return SignalSample(members, share * events.cut_flow["in the input"], analysis, era_fraction)
+            sample = SignalSample(events, events.cut_flow["in the input"], analysis, era_fraction)
+            return sample.take(np.isin(events.rows, members.rows))
 
         whole = make_sample(nominal)
         order = np.random.default_rng(seed).permutation(len(whole.events))
