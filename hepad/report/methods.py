@@ -62,7 +62,7 @@ def _build_channel_section(name: str, result: ChannelResult) -> Iterator[Block]:
             plotters.append(partial(_plot_losses, scores=scores))
     for plot in draw_panel_rows(plotters, "", height=1.7):
         for axes in plot.figure.axes:  # a row may be on a later page than the heading
-            axes.set_title(axes.get_title("left") or shorten_label(name), size=7.5)
+            axes.set_title(axes.get_title("left") or shorten_label(name, 28), size=7.5)
         yield plot
     if scores and scores.drift:
         columns = sorted(scores.drift, key=scores.drift.__getitem__)[-_MAX_DRIFT_FEATURES:]

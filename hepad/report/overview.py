@@ -20,10 +20,11 @@ from hepad.search.results import ChannelResult
 _LABELLED_ROW_COUNT = 30
 _ROW_HEIGHT = 0.11  # inches
 _OTHER_ROWS_SPAN = 6  # all further variables together take the height of this many rows
+_MAX_OTHER_ROWS = 120  # about their height in pixels; further variables share a row
 _MAP_COLUMN_COUNT = 600
 _MAX_MAP_Z = 6.0
 _MIN_PLOTTED_P = 1e-4
-_LEADING_CHANNEL_COUNT = 5
+_LEADING_CHANNEL_COUNT = 3
 _MAX_LISTED_FAILURES = 20
 _MAX_LISTED_NAMES = 60
 
@@ -91,13 +92,13 @@ def build_untested_section(hunt: Hunt) -> Iterator[Block]:
         )
 
 
-def list_leading_channels(hunt: Hunt) -> set[str]:
+def list_leading_channels(hunt: Hunt) -> list[str]:
     """Return a channel for each of the few leading quantities, starting with those of the excesses."""
     ranked = sorted(list_channel_findings(hunt.results), key=lambda finding: finding.global_p.log_p)
     by_quantity: dict[str, str] = {}
     for finding in (hunt.finding, *hunt.excesses, *ranked):
         by_quantity.setdefault(finding.variable.quantity, finding.channel)
-    return set(list(by_quantity.values())[:_LEADING_CHANNEL_COUNT])
+    return list(by_quantity.values())[:_LEADING_CHANNEL_COUNT]
 
 
 def _collect_curves(channels: Sequence[ChannelResult]) -> dict[str, list[tuple[Array, Array]]]:
@@ -119,9 +120,10 @@ def _plot_map(axes: Axes, curves: dict[str, list[tuple[Array, Array]]], hunt: Hu
     names = list(curves)[:_LABELLED_ROW_COUNT]
     other_count = len(curves) - len(names)
     other_span = min(other_count, _OTHER_ROWS_SPAN)
-    row_edges = np.r_[
-        np.arange(len(names)), np.linspace(len(names), len(names) + other_span, other_count + 1)
-    ]
+    other_starts = np.linspace(len(names), len(curves), min(other_count, _MAX_OTHER_ROWS), endpoint=False)
+    values = np.fmax.reduceat(values, np.r_[: len(names), other_starts].astype(int))
+    other_edges = np.linspace(len(names), len(names) + other_span, len(other_starts) + 1)
+    row_edges = np.r_[: len(names), other_edges]
     mesh = axes.pcolormesh(grid, row_edges, values, vmin=0, vmax=_MAX_MAP_Z, cmap="viridis", rasterized=True)
     axes.figure.set_dpi(200)  # of the rasterised mesh
     positions = list(np.arange(len(names)) + 0.5)

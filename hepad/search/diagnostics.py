@@ -83,7 +83,8 @@ def compute_diagnostics(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> Dia
     above = Interval(window.high * ratio**0.5, window.high * ratio**1.5)
     is_sideband = below.contains(channel.mass) | above.contains(channel.mass)
     for excess in hunt.excesses:
-        is_sideband &= ~excess.test.hunt.bump.window.contains(channel.mass)
+        if excess.variable.quantity == finding.variable.quantity:
+            is_sideband &= ~excess.test.hunt.bump.window.contains(channel.mass)
     selected = channel.events.take(
         compute_selection_mask(finding.test, channel) & window.contains(channel.mass)
     )

@@ -1,6 +1,6 @@
 """A hunt in several quantities, restricted to some of its channels."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +14,8 @@ from hepad.search.results import MethodResult
 from hepad.search.verdict import combine_channels
 
 
-def restrict_hunt(hunt: Hunt, channel_names: Collection[str]) -> Hunt:
-    """Return `hunt` with only the channels `channel_names`, which include the leading one.
+def restrict_hunt(hunt: Hunt, channel_names: Sequence[str]) -> Hunt:
+    """Return `hunt` with only the channels `channel_names`, in that order. They include the leading one.
 
     The leading test and the excesses keep the p-values that are corrected for every channel.
     """
@@ -52,13 +52,14 @@ def restrict_to_leading(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> tup
         if variable.quantity == quantity
     ]
     analysis = replace(analysis, regions=tuple(regions))
-    hunt = restrict_hunt(hunt, {region.get_channel_name(*region.variables) for region in regions})
+    hunt = restrict_hunt(hunt, [region.get_channel_name(*region.variables) for region in regions])
     results = tuple(_restore_rankings(result, dataset, analysis) for result in hunt.results)
     return replace(hunt, results=results), dataset, analysis
 
 
-def _restrict_result(result: MethodResult, channel_names: Collection[str]) -> MethodResult:
-    indices = [index for index, channel in enumerate(result.channels) if channel.channel in channel_names]
+def _restrict_result(result: MethodResult, channel_names: Sequence[str]) -> MethodResult:
+    index_by_name = {channel.channel: index for index, channel in enumerate(result.channels)}
+    indices = [index_by_name[name] for name in channel_names if name in index_by_name]
     return replace(
         result,
         channels=tuple(result.channels[index] for index in indices),
