@@ -39,8 +39,8 @@ def bumphunt(
             (edges, observed) pairs, searches them all and returns a `Hunt`; `expected` is then a mapping.
         observed: The count in each bin.
         expected: The known background in each bin, as an array or a histogram. Without it, one is fitted.
-        energy: The collision energy for the dijet function; None to use only the local side-band model.
-        resolution: Sigma over mass, which sets the window widths of the local side-band model.
+        energy: The collision energy for the dijet function; None for an exponential in its place.
+        resolution: Sigma over mass, which sets the narrowest window over a fitted background.
         mask: One (low, high) interval or several, to keep out of every fit and test.
         rebin: The number of adjacent bins to merge.
         seed: The seed of the toys.

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from hepad.analysis.channel import compute_membership, compute_usable_mask
 from hepad.analysis.dataset import Dataset
@@ -13,11 +14,12 @@ from hepad.analysis.definitions import Analysis
 from hepad.analysis.expression import parse_expression
 from hepad.core.errors import InputError
 from hepad.core.types import Array
-from hepad.data.names import format_objects_hint
+from hepad.data.names import format_objects_hint, is_event_number_name
 
 logger = logging.getLogger(__name__)
 
 _MAX_COINCIDENCES = 1e-3  # the expected number of pairs of distinct events that agree in every column
+_MAX_CORRELATION_Z = 4.0  # of the masses of independent events that share their identifiers
 
 
 def apply_preselection(dataset: Dataset, analysis: Analysis) -> Dataset:
@@ -34,7 +36,8 @@ def apply_preselection(dataset: Dataset, analysis: Analysis) -> Dataset:
     dataset = apply_cut(dataset, "with a usable mass", _compute_mass_mask(dataset, unmasked))
     if any(variable.masks for variable in analysis.variables):
         dataset = apply_cut(dataset, "outside the masks", _compute_mass_mask(dataset, analysis))
-    return apply_cut(dataset, "not duplicates", ~_find_duplicates(dataset, analysis.identity_columns))
+    dataset = apply_cut(dataset, "not duplicates", ~_find_duplicates(dataset, analysis.identity_columns))
+    return _count_events_once(dataset, analysis)
 
 
 def apply_cut(dataset: Dataset, name: str, is_kept: Array) -> Dataset:
@@ -61,6 +64,34 @@ def _compute_mass_mask(dataset: Dataset, analysis: Analysis) -> Array:
         if is_pending.any():
             is_usable[is_pending] = compute_usable_mask(dataset.take(is_pending), region.variables)
     return is_usable | ~is_assigned
+
+
+def _count_events_once(dataset: Dataset, analysis: Analysis) -> Dataset:
+    """Return the first row of each event of `dataset`, whose rows may be several candidates of one event.
+
+    Samples that were joined may repeat each other's event numbers. Such rows are far apart and their masses
+    are uncorrelated, so they are separate events.
+    """
+    identifiers = dataset.provenance.identifiers
+    if not any(map(is_event_number_name, identifiers)):
+        return dataset
+    keys = pd.util.hash_pandas_object(dataset.read_columns(identifiers), index=False)
+    _, first_indices, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    repeated = np.flatnonzero(first_indices[inverse] != np.arange(len(dataset)))
+    if not len(repeated) or len(first_indices) == 1:  # a constant identifies nothing
+        return dataset
+    mass = np.nan_to_num(dataset.read_column(analysis.variables[0].column))
+    ranks = stats.rankdata(mass) / len(mass) - 0.5
+    correlation_z = 12 * ranks[repeated] @ ranks[first_indices[inverse[repeated]]] / np.sqrt(len(repeated))
+    is_adjacent = np.mean(inverse[repeated] == inverse[repeated - 1]) > 0.5
+    if not is_adjacent and correlation_z < _MAX_CORRELATION_Z:
+        return dataset
+    note = (
+        f"{len(repeated):,} rows share an event ({', '.join(identifiers)}) with an earlier row. They are not "
+        "independent, so each event counts once, with its first row."
+    )
+    is_first = np.isin(np.arange(len(dataset)), first_indices)
+    return replace(apply_cut(dataset, "first rows of an event", is_first), notes=(*dataset.notes, note))
 
 
 def _find_duplicates(dataset: Dataset, columns: Sequence[str]) -> Array:

@@ -146,9 +146,7 @@ def hunt_files(output: Path, config: Path | None, cores: int, **values: Any) -> 
         if method not in summary["methods"]:
             click.echo(f"note: {method} is left out: {next(iter(reasons.values()))}", err=True)
     for exclusion in summary["exclusions"]:
-        click.echo(
-            "note: left out {interval[0]:g} to {interval[1]:g}: {reason}".format_map(exclusion), err=True
-        )
+        click.echo("note: from {interval[0]:g} to {interval[1]:g}: {reason}".format_map(exclusion), err=True)
     for line in format_coverage(summary):
         click.echo(line, err=True)
     click.echo("\n".join(format_excesses(summary)))

@@ -22,7 +22,7 @@ from hepad.report.text import format_coverage, format_excesses
 @click.option("--sideband-width", type=options.COUNT, help="Bins at each end that no window may enter.")
 @click.option("--toys", type=options.COUNT, help="Use this many plain toys, not whatever gives 2% on p.")
 @click.option("--energy", type=float, help="The collision energy, for fitting a background (13000).")
-@click.option("--resolution", type=float, help="Sigma over mass, which sets the local model's window widths.")
+@click.option("--resolution", type=float, help="Sigma over mass, which sets the narrowest window.")
 @click.option(
     "--mask",
     type=(float, float),
@@ -40,8 +40,7 @@ def bumphunt(
     """Find the most significant bump in a spectrum.
 
     SPECTRUM is a CSV file with the columns low, high, observed and, optionally, expected; or ROOT histograms,
-    as FILE.root:DATA or FILE.root:DATA,BACKGROUND. Without a background, the dijet function is fitted where
-    it describes the spectrum, and a local side-band model otherwise.
+    as FILE.root:DATA or FILE.root:DATA,BACKGROUND. Without a background, a smooth one is fitted.
 
     'FILE.root:GLOB' searches every histogram that matches, with one p-value that is corrected for all.
     """
@@ -75,8 +74,10 @@ def bumphunt(
         entry["variable"] = table.name or "mass"
     save_json(result, output)
     click.echo("\n".join(format_excesses(result)))
+    if search.hunt.goodness:
+        click.echo(f"background: {result['background']}; {search.hunt.goodness}")
     for exclusion in search.exclusions:
-        click.echo(f"left out: {exclusion}")
+        click.echo(f"{'left out' if exclusion.reason == 'masked' else 'artefact'}: {exclusion}")
 
 
 def _search_histograms(

@@ -45,6 +45,11 @@ def is_truth_name(name: str) -> bool:
 
 
 @cache
+def is_event_number_name(name: str) -> bool:
+    """Return whether `name`, which is that of an identifier, is that of the event number."""
+    return re.search("event|evt", re.split("[.:]", name.lower())[-1]) is not None
+
+
 def is_identifier_name(name: str) -> bool:
     """Return whether `name`, after its last dot or colon, is a usual name of run, block or event numbers."""
     return _IDENTIFIER.fullmatch(re.split("[.:]", name.lower())[-1]) is not None

@@ -6,6 +6,7 @@ from typing import Any
 from hepad.migration import JsonObject
 from hepad.migration.combination import add_findings
 from hepad.migration.measurement import add_axis_labels, add_peak_resolution
+from hepad.migration.spectrum import add_background_model
 
 
 def _rename_grid_mask(grid: JsonObject) -> JsonObject:
@@ -16,6 +17,7 @@ def _rename_grid_mask(grid: JsonObject) -> JsonObject:
 # present form. A record is converted before those inside it, so its function sees them as released.
 _MIGRATIONS: tuple[tuple[set[str], Callable[[JsonObject], JsonObject]], ...] = (
     ({"cut_flow", "versions", "results"}, add_findings),  # Hunt
+    ({"axes", "observed", "basis", "min_terms"}, add_background_model),  # Spectrum
     ({"edges", "is_open"}, _rename_grid_mask),  # MassGrid
     ({"kind", "fitted", "projections"}, add_axis_labels),  # Measurement
     ({"channel", "limits"}, add_peak_resolution),  # PeakLimits

@@ -18,9 +18,9 @@ from hepad.multijet.peak_model import (
     make_cell_grid,
 )
 from hepad.multijet.shapes import SHAPES
-from hepad.search.binning import find_open_bins
 from hepad.stats.estimates import Estimate, Projection, compute_weighted_mean
 from hepad.stats.peaks import PeakFit, compute_peak_fractions, fit_peak
+from hepad.stats.spectrum import select_bins
 
 PeakKind = Literal["daughters", "pair", "plain"]
 
@@ -95,7 +95,7 @@ def fit_jet_peak(
     if np.count_nonzero(is_fitted & (np.abs(log_mass) < _HALF_RANGE)) < _MIN_EVENTS:
         raise Unsupported(f"fewer than {_MIN_EVENTS} central events around the excess")
     edges = _make_mass_edges(log_mass[is_fitted], options.bin_scale)
-    is_unmasked = find_open_bins(initial.mass * np.exp(edges), tuple(masks))
+    is_unmasked = ~select_bins(initial.mass * np.exp(edges), masks)
     if is_unmasked.sum() < _MIN_OPEN_BINS:
         raise Unsupported(f"the masks leave fewer than {_MIN_OPEN_BINS} bins around the excess")
     threshold = np.full(len(mass), edges[0])  # without momenta, the polynomials describe the turn-on

@@ -8,7 +8,7 @@ from scipy import stats
 
 from hepad.report.document import Block, Heading, Paragraph, Plot, Table
 from hepad.report.figures import GREY, MARKERS, create_figure, escape_math
-from hepad.studies.flaws import MIN_BINS_FOR_PEAK, PEAK_Z, FlawTrial, summarise_flaw_trials
+from hepad.studies.artefacts import MIN_BINS_FOR_PEAK, PEAK_Z, ArtefactTrial, summarise_artefact_trials
 from hepad.studies.hunts import Trial
 from hepad.studies.nulls import LEVELS, Nulls
 from hepad.studies.summaries import (
@@ -22,15 +22,15 @@ _MIN_P_VALUE = 0.005  # on the axis
 
 
 def build_calibration_report(
-    trials: Sequence[Trial], spectra: Sequence[Nulls], flaw_trials: Sequence[FlawTrial]
+    trials: Sequence[Trial], spectra: Sequence[Nulls], artefact_trials: Sequence[ArtefactTrial]
 ) -> Iterator[Block]:
-    """Yield the false-alarm rates of the null hunts `trials`, and of any null and flawed spectra."""
+    """Yield the false-alarm rates of the null hunts `trials`, and of spectra with and without artefacts."""
     yield Heading("Calibration of the p-values", 1)
     yield from _build_hunts_section(trials)
     if spectra:
         yield from _build_spectra_section(spectra)
-    if flaw_trials:
-        yield from _build_flaws_section(flaw_trials)
+    if artefact_trials:
+        yield from _build_artefacts_section(artefact_trials)
 
 
 def _build_hunts_section(trials: Sequence[Trial]) -> Iterator[Block]:
@@ -70,18 +70,18 @@ def _build_spectra_section(spectra: Sequence[Nulls]) -> Iterator[Block]:
     yield _plot_uniformity({nulls.model: nulls.global_p.tolist() for nulls in spectra}, "log")
 
 
-def _build_flaws_section(trials: Sequence[FlawTrial]) -> Iterator[Block]:
-    yield Heading("Simulated spectra with the flaws of real data")
+def _build_artefacts_section(trials: Sequence[ArtefactTrial]) -> Iterator[Block]:
+    yield Heading("Simulated spectra with the artefacts of real data")
     yield Paragraph(
-        "Each spectrum has one flaw and no signal, so none should be a discovery, and "
+        "Each spectrum has artefacts and no signal, so none should be a discovery, and "
         f"{stats.norm.sf(3):.2%} may be evidence. Those with {MIN_BINS_FOR_PEAK} bins or more are drawn "
-        f"again with a peak of {PEAK_Z:g} sigma away from the flaw, which should be discovered."
+        f"again with a peak of {PEAK_Z:g} sigma, which should be discovered."
     )
-    summary = summarise_flaw_trials(trials)
+    summary = summarise_artefact_trials(trials)
     header = [key.replace("_", " ").capitalize() for key in summary["all"]]
     yield Table(
-        ("Flaw", *header),
-        [(flaw, *counts.values()) for flaw, counts in summary.items()],
+        ("Artefact", *header),
+        [(artefact, *counts.values()) for artefact, counts in summary.items()],
         [index for index, counts in enumerate(summary.values()) if counts["discovery"]],
     )
 

@@ -16,7 +16,7 @@ SIGMA_EXPLANATION = (
 _EXPLANATIONS = {  # by the start of a check's name
     "goodness of fit": SIGMA_EXPLANATION,
     "gain in": "A ratio of gains below 1 means that a peak fits the excess better than the alternative does: "
-    "a smooth change of the background, or a flaw such as a step.",
+    "a smooth change of the background, or an artefact such as a step.",
 }
 
 

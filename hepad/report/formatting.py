@@ -85,16 +85,17 @@ def format_expected(hunt: BumpHunt) -> str:
     )
 
 
-def list_flaws(test: SelectionResult) -> list[Exclusion]:
-    """Return the intervals that `test` left out, other than the user's masks."""
+def list_artefacts(test: SelectionResult) -> list[Exclusion]:
+    """Return the artefacts in the spectrum of `test`."""
     return [exclusion for exclusion in test.exclusions if exclusion.reason != "masked"]
 
 
 def format_exclusions(test: SelectionResult, variable: Variable) -> str:
-    """Return each of `list_flaws(test)` in the unit of `variable`, with its reason. It may be empty."""
-    flaws = list_flaws(test)
+    """Return each of `list_artefacts(test)` in the unit of `variable`, with its reason. It may be empty."""
+    artefacts = list_artefacts(test)
     return "; ".join(
-        f"{append_unit(format_window(flaw.interval), variable)} ({flaw.reason})" for flaw in flaws
+        f"{append_unit(format_window(artefact.interval), variable)} ({artefact.reason})"
+        for artefact in artefacts
     )
 
 

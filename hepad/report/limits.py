@@ -18,7 +18,8 @@ from hepad.review.exclusion import LimitCurve, LimitSet, list_maps
 from hepad.review.limits import Limits
 from hepad.review.settings import TOTAL_EFFECT
 from hepad.review.signal_limit import SelectedSpectrum, SignalLimit
-from hepad.stats.checks import MAX_GOODNESS_OF_FIT, compute_pulls
+from hepad.stats.checks import MAX_GOODNESS_OF_FIT
+from hepad.stats.goodness import compute_pulls
 from hepad.stats.likelihood import fit_model
 
 _TABLE_SIGNAL_COUNT = 5  # in each table of the uncertainties

@@ -99,7 +99,7 @@ def _tabulate_tests(result: ChannelResult) -> Table:
 def _list_notes(tests: Sequence[SelectionResult], variable: Variable) -> Iterator[Paragraph]:
     for test in tests:
         if exclusions := format_exclusions(test, variable):
-            yield Paragraph(f"Left out of the spectrum with {test.selection}: {exclusions}.", "note")
+            yield Paragraph(f"Artefacts of the spectrum with {test.selection}: {exclusions}.", "note")
     constant_cuts = [
         f"{format_significance(cut.bump.local)} local, {format_significance(cut.global_p)} global and "
         f"JS {cut.sculpting:.3f} ({test.selection})"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from hepad.analysis.variable import Variable
 from hepad.core.types import Interval
 from hepad.report.figures import GREY, RED, add_lower_panel
-from hepad.report.formatting import format_mass, list_flaws
+from hepad.report.formatting import format_mass, list_artefacts
 from hepad.report.spectra import (
     PULL_PANEL_FRACTION,
     add_spectrum_legend,
@@ -21,7 +22,7 @@ from hepad.report.spectra import (
 from hepad.search.hunt import Hunt
 from hepad.search.results import SelectionResult
 from hepad.stats.bumphunter import BumpHunt
-from hepad.stats.spectrum import select_bins
+from hepad.stats.spectrum import Spectrum, select_bins
 
 _LABEL_SPACING = 0.022  # between the labels of neighbouring peaks, as a fraction of the axis
 _LABEL_OFFSET = 0.05  # above a peak, as a fraction of the axis
@@ -64,15 +65,21 @@ def plot_selection(axes: Axes, test: SelectionResult, variable: Variable, *, zoo
 
 
 def shade_exclusions(axes: Axes, test: SelectionResult | None, variable: Variable) -> None:
-    """Shade the masks of `variable`, and hatch the intervals that `test` left out, within the x axis."""
+    """Shade the masks of `variable`, and hatch the artefacts of `test`, within the x axis."""
     limits = Interval(*axes.get_xlim())
     for mask in variable.masks:
         if mask.low < limits.high and mask.high > limits.low:
             axes.axvspan(*mask, color="0.85", linewidth=0, label="Masked", zorder=0.5)
-    for flaw in list_flaws(test) if test else ():
-        axes.axvspan(
-            *flaw.interval, fill=False, color=GREY, hatch="//////", lw=0.4, label="Left out", zorder=0.5
-        )
+    for artefact in list_artefacts(test) if test else ():
+        if artefact.interval.low > limits.low or artefact.interval.high < limits.high:
+            style: dict[str, Any] = {
+                "fill": False,
+                "color": GREY,
+                "hatch": "//////",
+                "lw": 0.4,
+                "zorder": 0.5,
+            }
+            axes.axvspan(*artefact.interval, label="Artefact", **style)
     axes.set_xlim(limits)
 
 
@@ -84,7 +91,11 @@ def _remove_masked_bins(hunt: BumpHunt, variable: Variable) -> BumpHunt:
     background = hunt.background and replace(hunt.background, expected=hunt.background.expected * ~is_masked)
     return replace(
         hunt,
-        spectrum=spectrum.exclude_bins(is_masked).replace_counts(spectrum.observed * ~is_masked),
+        spectrum=Spectrum(
+            spectrum.model.mask_bins(is_masked),
+            spectrum.observed * ~is_masked,
+            spectrum.expected * ~is_masked,
+        ),
         background=background,
     )
 

@@ -12,7 +12,7 @@ from hepad.core.types import Array, Interval
 from hepad.report.figures import BLUE, GREY, ORANGE, RED, add_lower_panel, escape_math
 from hepad.report.ticks import set_log_count_axis, set_mass_axis, set_significance_axis
 from hepad.stats.bumphunter import BumpHunt, Histogram, Injection
-from hepad.stats.checks import compute_pulls
+from hepad.stats.goodness import compute_pulls
 
 PULL_PANEL_FRACTION = 0.24
 SIGNIFICANCE_NOTE = (  # for a spectrum that is drawn with its side-band fit

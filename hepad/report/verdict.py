@@ -163,6 +163,8 @@ def _format_caption(finding: Finding, plotted_bins: slice) -> str:
         f"significance. The background ({test.hunt.spectrum.background}) is fitted "
         f"{'without' if test.hunt.background else 'with'} the window."
     ]
+    if test.hunt.goodness:
+        sentences.append(f"The fit has {test.hunt.goodness}.")
     if test.hunt.background:
         sentences.append(SIGNIFICANCE_NOTE)
     if hidden_count := int(observed.sum() - observed[plotted_bins].sum()):
@@ -170,7 +172,7 @@ def _format_caption(finding: Finding, plotted_bins: slice) -> str:
     if variable.masks:
         sentences.append(f"Masked: {append_unit(', '.join(map(format_window, variable.masks)), variable)}.")
     if exclusions := format_exclusions(test, variable):
-        sentences.append(f"Left out: {exclusions}.")
+        sentences.append(f"Artefacts: {exclusions}.")
     return " ".join(sentences)
 
 

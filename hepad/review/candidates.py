@@ -2,23 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from hepad.analysis.channel import Channel, restrict_channel
 from hepad.core.errors import Unsupported
-from hepad.core.types import Array
+from hepad.core.types import Array, Interval
 from hepad.review.context import HuntContext
 from hepad.review.signals import SignalSample, clip_negative_bins, locate_peak
-from hepad.review.spectra import fit_cut_spectrum, fit_uncut_spectrum
-from hepad.search.event_list import compute_selection_mask
 from hepad.search.selections import ScoreSelection
-from hepad.search.settings import SearchSettings
+from hepad.search.uncut_background import load_uncut_spectrum, subdivide_bins
 from hepad.stats.likelihood import BinnedLikelihood, estimate_limit
+from hepad.stats.spectrum import Spectrum
 
 INCLUSIVE = "inclusive"
+_MIN_WIDTH = 1e-4  # of a peak, over its mass
+_CORE_WIDTHS = 2  # on each side of a peak, which the fitted range must hold
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,17 @@ class Candidate:
     # The fraction of a bin's uncut signal that the background follows, if it comes from the uncut spectrum.
     leakage: Array | float = 0.0
     recovered_fraction: float = 1.0  # of a selected signal, from an injection
+    spectrum: Spectrum | None = (
+        None  # that of `background`, if its peaks have not yet been matched to a signal
+    )
+
+    def remove_signal_peaks(self, sample: SignalSample) -> Candidate:
+        """Return the candidate without those fitted peaks of its background that may be `sample`."""
+        if self.spectrum is None or not self.spectrum.model.peaks:
+            return self
+        return replace(
+            self, background=BinnedLikelihood.from_spectrum(self.spectrum, self.count_signal(sample))
+        )
 
     def select_events(self, sample: SignalSample) -> tuple[Array, Array, Array]:
         """Return the bin and weight of each event of `sample` in a fitted bin, and whether it is selected."""
@@ -62,15 +74,23 @@ class Candidate:
         return estimate_limit(self.background, counts) if counts.any() else np.inf
 
 
-def make_inclusive_candidate(channel: Channel, sample: SignalSample, settings: SearchSettings) -> Candidate:
+def make_inclusive_candidate(hunted: HuntContext, channel: Channel, sample: SignalSample) -> Candidate:
     """Return the uncut spectrum of `channel` around the peak of `sample`."""
     signal, weights = sample.select_channel(channel)
     if not weights.sum() > 0:
         raise Unsupported(f"none of its events passes the preselection of the {channel.name} channel")
-    spectrum = fit_uncut_spectrum(channel, settings, *locate_peak(signal.mass, weights))
-    return Candidate(
-        INCLUSIVE, channel, "no cut", BinnedLikelihood.from_spectrum(spectrum), spectrum.background
+    mass, relative_width = locate_peak(signal.mass, weights)
+    width = mass * max(relative_width, _MIN_WIDTH)
+    core = Interval(mass - _CORE_WIDTHS * width, mass + _CORE_WIDTHS * width)
+    spectrum = load_uncut_spectrum(hunted.hunt, channel, hunted.settings.search, core)
+    low, high = spectrum.edges[[0, -1]]
+    if not low < mass < high:
+        raise Unsupported(f"its mass, {mass:.4g}, is outside the search range, {low:.4g} to {high:.4g}")
+    background = BinnedLikelihood.from_spectrum(
+        spectrum, np.histogram(signal.mass, spectrum.edges, weights=weights)[0]
     )
+    background = subdivide_bins(background, channel.mass, core, width)
+    return Candidate(INCLUSIVE, channel, "no cut", background, spectrum.background)
 
 
 def list_score_candidates(hunted: HuntContext) -> Iterator[Candidate]:
@@ -87,8 +107,7 @@ def list_score_candidates(hunted: HuntContext) -> Iterator[Candidate]:
                 channel = restrict_channel(hunted.channels[entry.channel], test.definition.preselection)
                 context = context or hunted.load_context(result.method, entry.channel)
                 with suppress(Unsupported):
-                    is_passing = compute_selection_mask(test, channel)
-                    spectrum = fit_cut_spectrum(channel, is_passing, test.hunt.spectrum.edges)
+                    spectrum = test.hunt.spectrum
                     yield Candidate(
                         result.method,
                         channel,
@@ -96,5 +115,8 @@ def list_score_candidates(hunted: HuntContext) -> Iterator[Candidate]:
                         BinnedLikelihood.from_spectrum(spectrum),
                         spectrum.background,
                         partial(test.definition.compute_mask, context=context),
-                        leakage=spectrum.expected / np.maximum(spectrum.trials, 1),
+                        leakage=0.0
+                        if spectrum.model.has_fixed_shape
+                        else spectrum.expected / np.maximum(spectrum.trials, 1),
+                        spectrum=spectrum,
                     )

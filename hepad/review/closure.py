@@ -21,7 +21,6 @@ from hepad.search.ranking import get_scan_model, rank_events
 from hepad.search.results import SelectionResult
 from hepad.search.threshold import fit_threshold
 from hepad.stats.checks import Check
-from hepad.stats.glm import orthonormalise_basis
 from hepad.stats.rankings import Rankings, make_selections
 from hepad.stats.spectrum import Spectrum, select_bins
 
@@ -109,11 +108,7 @@ def _compute_sideband_pulls(test: SelectionResult, rng: np.random.Generator) -> 
 
 def _compute_shrinkage(spectrum: Spectrum) -> Array:
     """Return the width of each bin's pull, which is below 1 since the fit follows the bin a little."""
-    variance = spectrum.variance * spectrum.included
-    leverage = (orthonormalise_basis(spectrum.model.basis[: spectrum.terms], variance)[0] ** 2).sum(
-        0
-    ) * variance
-    return np.sqrt(np.maximum(1 - leverage, 0.1))
+    return np.sqrt(np.maximum(1 - spectrum.solution.compute_leverage(), 0.1))
 
 
 def _compute_band_pulls(channel: Channel, ranks: Array, edges: Array, rng: np.random.Generator) -> Array:

@@ -1,11 +1,10 @@
 """The leading selection and window of a hunt, frozen, and tested once on independent events."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
 
 from hepad.analysis.channel import Channel, restrict_channel, select_channel
 from hepad.analysis.dataset import Dataset
@@ -15,22 +14,22 @@ from hepad.core.errors import InputError, Unsupported
 from hepad.core.types import Array, Interval
 from hepad.review.context import HuntContext
 from hepad.review.overlap import find_overlap
-from hepad.review.spectra import exclude_masks, fit_cut_spectrum
+from hepad.review.spectra import fit_cut_spectrum
 from hepad.search import smooth
-from hepad.search.binning import MIN_EVENTS
+from hepad.search.binning import MIN_EVENTS, MIN_UNCUT_EVENTS
 from hepad.search.hunt import format_label
 from hepad.search.ranking import get_scan_model
 from hepad.search.selections import ClassifierSelection, ScanSelection, ScoreSelection
 from hepad.search.verdict import Finding
 from hepad.stats.bumphunter import Bump, BumpHunt, Histogram, Tomography, summarise_bump
-from hepad.stats.checks import Check, check_goodness_of_fit
-from hepad.stats.glm import orthonormalise_basis
-from hepad.stats.sidebands import fit_around_window, fit_sidebands
+from hepad.stats.checks import Check, check_goodness, measure_sideband_goodness
+from hepad.stats.fixed_window import compute_fixed_window_log_p, predict_window, refit_structure
+from hepad.stats.goodness import measure_goodness
 from hepad.stats.significance import PValue, Verdict
-from hepad.stats.spectrum import Spectrum, fit_fixed_shape, select_bins
-from hepad.stats.tails import compute_log_binomial_tail, compute_log_poisson_tail
+from hepad.stats.spectrum import Spectrum, fit_fixed_shape, fit_spectrum, make_smooth_spectrum, select_bins
 
 _MIN_RANGE_FRACTION = 0.1  # of the new events in the searched range, relative to the first sample
+_ROUTE = "the tail of the window's count, with no trials factor"
 _EVENTS_PER_TERM, _MAX_SHAPE_TERMS = 30, 2  # of the polynomial that multiplies the smooth model's shape
 
 
@@ -105,18 +104,17 @@ def confirm_finding(hunted: HuntContext, events: Dataset) -> Confirmation:
     window = finding.test.hunt.bump.window
     inside = select_bins(spectrum.edges, [window]) & spectrum.included
     observed = int(spectrum.observed[inside].sum())
-    is_fixed_shape = spectrum.terms == 1 and not len(spectrum.trials)
-    compute_log_p = _compute_binomial_log_p if is_fixed_shape else _compute_fitted_log_p
-    bump = Bump(
-        (window,),
-        observed,
-        float(spectrum.expected[inside].sum()),
-        PValue(compute_log_p(spectrum, inside, observed)),
-    )
+    local = PValue(compute_fixed_window_log_p(spectrum, inside, observed))
+    bump = Bump((window,), observed, float(spectrum.expected[inside].sum()), local)
     no_toys = Histogram(np.zeros(1), np.zeros(0))
     tomography = Tomography(*np.array([[window.low], [window.high], [bump.local.log_p]]))
     # A first sample with several excesses has them in the second too.
     others = [other.test.hunt.bump.window for other in hunted.hunt.excesses if other.test is not finding.test]
+    if spectrum.model.peaks:
+        goodness = measure_goodness(spectrum.solution, spectrum.counts)
+    else:
+        goodness = measure_sideband_goodness(spectrum, bump, others)
+    background = predict_window(spectrum, window)
     return Confirmation(
         finding=finding,
         first_label=hunted.hunt.label,
@@ -126,9 +124,9 @@ def confirm_finding(hunted: HuntContext, events: Dataset) -> Confirmation:
         cut_flow=events.cut_flow,
         overlap_count=int(overlap.is_repeated.sum()),
         notes=(overlap.note, *events.notes),
-        hunt=BumpHunt(spectrum, bump, bump.local, no_toys, tomography, fit_sidebands(spectrum, [window])),
-        next_p=math.exp(compute_log_p(spectrum, inside, observed + 1)),
-        checks=(check_goodness_of_fit(spectrum, bump, others), *events.checks),
+        hunt=BumpHunt(spectrum, bump, bump.local, no_toys, tomography, background, _ROUTE, goodness),
+        next_p=math.exp(compute_fixed_window_log_p(spectrum, inside, observed + 1)),
+        checks=(check_goodness(goodness), *events.checks),
     )
 
 
@@ -156,18 +154,17 @@ def _fit_selection(hunted: HuntContext, channel: Channel) -> Spectrum:
     """Return the frozen selection's spectrum in `channel`, with a background from those events alone."""
     finding = hunted.hunt.finding
     definition, first = finding.test.definition, finding.test.hunt.spectrum
-    channel.require_events(MIN_EVENTS)
+    channel.require_events(MIN_EVENTS if definition else MIN_UNCUT_EVENTS)
     if definition is None:
         observed = np.histogram(channel.mass, first.edges)[0]
-        if first.terms and not len(first.trials):
-            return first.replace_counts(observed)
-        spectrum = exclude_masks(first, channel)
-        return fit_around_window(replace(spectrum, observed=observed), finding.test.hunt.bump.window)
+        masked = select_bins(first.edges, channel.variable.masks)
+        spectrum = make_smooth_spectrum(first.edges, observed, hunted.hunt.collision_energy, masked)
+        return refit_structure(spectrum, first)
     if isinstance(definition, ScoreSelection):
         channel = restrict_channel(channel, definition.preselection)
     is_passing = definition.compute_mask(channel, hunted.load_context(finding.method, finding.channel))
     if isinstance(definition, ScoreSelection):
-        return fit_cut_spectrum(channel, is_passing, first.edges).exclude_bins(~first.included)
+        return refit_structure(fit_cut_spectrum(channel, is_passing, first.edges), first)
     return _fit_smooth_model(channel, definition, is_passing, hunted.settings.seed)
 
 
@@ -177,31 +174,11 @@ def _fit_smooth_model(
     channel.require_events(smooth.MIN_EVENTS)
     binned = selection.frame.bin_events(channel)
     members = np.flatnonzero(is_passing[binned.indices])
-    model = smooth.SmoothModel(binned, get_scan_model(channel).capacity, seed)
+    smooth_model = smooth.SmoothModel(binned, get_scan_model(channel).capacity, seed)
     # An empty selection has a normalisation of 0, whatever its shape.
-    shape = model.compute_probabilities(members if len(members) else None).sum(axis=0)
+    shape = smooth_model.compute_probabilities(members if len(members) else None).sum(axis=0)
     observed = np.bincount(binned.bins[members], minlength=len(shape))
     # A hunt favours the selections that the model describes worst, so the selected events correct its shape.
     extra_count = min(len(members) // _EVENTS_PER_TERM, _MAX_SHAPE_TERMS)
-    spectrum = fit_fixed_shape(binned.edges, observed, shape, "smooth model").add_polynomials(extra_count)
-    return replace(spectrum, min_terms=1 + extra_count)
-
-
-def _compute_binomial_log_p(spectrum: Spectrum, inside: Array, count: int) -> float:
-    """Return ln P(at least `count` of the selected events are in the bins where `inside` holds)."""
-    total = int(spectrum.observed.sum())
-    fraction = float(np.clip(spectrum.expected[inside].sum() / spectrum.expected.sum(), 1e-12, 1 - 1e-12))
-    if total * fraction < count <= total:
-        return compute_log_binomial_tail(count, total, fraction)
-    return float(stats.binom.logsf(count - 1, total, fraction))
-
-
-def _compute_fitted_log_p(spectrum: Spectrum, inside: Array, count: int) -> float:
-    """Return the tail of a Poisson count with the window's excess and its variance after the fit."""
-    variance = spectrum.variance * spectrum.included
-    followed = orthonormalise_basis(spectrum.model.basis[: spectrum.terms], variance)[0] @ (variance * inside)
-    mean = max(variance[inside].sum() - followed @ followed, 1e-12)
-    equivalent = count - spectrum.expected[inside].sum() + mean
-    if equivalent > mean:
-        return compute_log_poisson_tail(equivalent, mean, True)
-    return math.log(special.gammainc(equivalent, mean)) if equivalent > 0 else 0.0
+    model = fit_fixed_shape(binned.edges, observed, shape, "smooth model").model
+    return fit_spectrum(model.add_polynomials(extra_count), observed)

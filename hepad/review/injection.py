@@ -15,9 +15,9 @@ from hepad.search.methods import METHODS
 from hepad.search.ranking import draw_tie_breakers, get_scan_model
 from hepad.search.selections import SelectionContext
 from hepad.search.settings import HuntSettings
+from hepad.stats.fitting.model import compute_polynomials
 from hepad.stats.glm import orthonormalise_basis
 from hepad.stats.likelihood import BinnedLikelihood, fit_model
-from hepad.stats.spectrum import compute_polynomials
 
 _SHAPE_TERMS = 4  # as many as the smooth model's tilt has
 _MAX_SHAPE_SHIFT = 0.5  # of ln(background) in the tails, where the polynomials grow without bound

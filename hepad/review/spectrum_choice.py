@@ -60,10 +60,14 @@ class SpectrumSelector:
         reasons = []
         for channel in (channel for channel in self.hunted.channels.values() if channel.region.era == era):
             try:
-                inclusive.append(make_inclusive_candidate(channel, sample, self.hunted.settings.search))
+                inclusive.append(make_inclusive_candidate(self.hunted, channel, sample))
             except Unsupported as reason:
                 reasons.append(str(reason))
-        scores = [candidate for candidate in self.score_candidates if candidate.channel.region.era == era]
+        scores = [
+            entry.remove_signal_peaks(sample)
+            for entry in self.score_candidates
+            if entry.channel.region.era == era
+        ]
         candidates = [*inclusive, *scores, *self._list_scan_candidates(era, sample)]
         estimates = np.full(len(candidates), np.inf)
         for index, candidate in enumerate(candidates):

@@ -12,12 +12,19 @@ from hepad.core.errors import Unsupported
 from hepad.core.types import Array, Interval
 from hepad.search.ranking import get_scan_model
 from hepad.search.settings import SearchSettings
+from hepad.stats.spectrum import select_bins
 
-MIN_EVENTS = 300  # in a channel, for any method
+MIN_EVENTS = 300  # in a channel, for any method that selects events
+MIN_UNCUT_EVENTS = 50
+MAX_BINS = 2000
 _EVENTS_ABOVE_RANGE = 5
 _MIN_BINS = 8
 _MIN_DEFAULT_BINS = 30  # of a variable with no known resolution, however narrow its range
-_MAX_BINS = 2000
+_BINS_PER_SIGMA = 2  # of the uncut spectrum of a table
+_JET_TURN_ON_FRACTION = 0.5  # of the events; the trigger shapes the uncut spectrum up to about its median
+_LOW_OUTLIER_FRACTION = 1e-3
+_HIGH_OUTLIER_COUNT = 3
+_EMPTY_BINS = 6  # above the last event, as the side band of a peak there
 _SEGMENT_OVERLAP = 5  # in bins, so that every window lies wholly in some segment
 _SIDEBAND_BINS = 4  # on each side of the search range, where no threshold mass says how far they can go
 
@@ -34,21 +41,56 @@ def make_log_edges(low: float, high: float, width: float) -> Array:
     return np.array([float(f"{edge:.{digits}g}") for edge in np.geomspace(low, high, bin_count + 1)])
 
 
-def make_search_edges(
-    channel: Channel, settings: SearchSettings, turn_on_fraction: float | None = None
-) -> Array:
+def make_search_edges(channel: Channel, settings: SearchSettings) -> Array:
     """Return the bin edges of `settings.range`, or else from above the turn-on to the last few events."""
+    lowest = float(np.quantile(channel.mass, channel.variable.turn_on_fraction))
+    limits = Interval(*settings.range or (lowest, get_highest_mass(channel)))
+    return _make_edges(channel, limits, _get_bin_width(channel, settings, limits), MIN_EVENTS // 3)
+
+
+def make_uncut_edges(channel: Channel, settings: SearchSettings, covered: Interval | None = None) -> Array:
+    """Return the bin edges of `settings.range`, or else for all events and the masses `covered`.
+
+    They leave out the events below a jet trigger's plateau, and isolated ones: below half the 0.1% quantile,
+    or above twice the third highest mass.
+    """
     variable = channel.variable
-    lowest = float(np.quantile(channel.mass, turn_on_fraction or variable.turn_on_fraction))
-    low, high = settings.range or (lowest, get_highest_mass(channel))
-    width = variable.resolution or settings.bin_width
-    if not (variable.resolution or channel.region.final_state.core_resolution):
-        width = min(width, math.log(high / low) / _MIN_DEFAULT_BINS)
+    mass = channel.mass
+    if channel.region.final_state.core_resolution:
+        fraction = variable.turn_on_fraction if channel.reference is not None else _JET_TURN_ON_FRACTION
+        lowest = float(np.quantile(mass, fraction))
+        if covered and covered.low < lowest:
+            lowest = float(np.quantile(mass, variable.turn_on_fraction))
+    else:
+        lowest = float(mass[mass >= np.quantile(mass, _LOW_OUTLIER_FRACTION, method="higher") / 2].min())
+    limits = Interval(*settings.range or (lowest, get_highest_mass(channel)))
+    width = _get_bin_width(channel, settings, limits)
+    if variable.resolution and not channel.region.final_state.core_resolution:
+        width = max(width / _BINS_PER_SIGMA, math.log(limits.high / limits.low) / (0.75 * MAX_BINS))
+    edges = _make_edges(channel, limits, width, MIN_UNCUT_EVENTS // 2)
+    if settings.range:
+        return edges
+    highest = mass[mass <= 2 * np.partition(mass, -_HIGH_OUTLIER_COUNT)[-_HIGH_OUTLIER_COUNT]].max()
+    highest = max(highest, covered.high if covered else 0) * (1 + width) ** _EMPTY_BINS
+    energy = settings.collision_energy or variable.collision_energy
+    highest = min(highest, energy) if energy and energy > edges[-1] * (1 + width) else highest
+    tail_width = max(width, math.log(highest / edges[-1]) / (MAX_BINS + 1.5 - len(edges)))
+    return np.r_[edges, make_log_edges(edges[-1], highest, tail_width)[1:]]
+
+
+def _get_bin_width(channel: Channel, settings: SearchSettings, limits: Interval) -> float:
+    if channel.variable.resolution or channel.region.final_state.core_resolution:
+        return channel.variable.resolution or settings.bin_width
+    return min(settings.bin_width, math.log(limits.high / limits.low) / _MIN_DEFAULT_BINS)
+
+
+def _make_edges(channel: Channel, limits: Interval, width: float, min_event_count: int) -> Array:
+    low, high = limits
     edges = make_log_edges(low, high, width) if high > low * (1 + 1e-5) else np.array([low, high])
-    span = f"between {low:.4g} and {high:.4g} {variable.unit}".strip()
-    if len(edges) > _MAX_BINS + 1:
-        raise Unsupported(f"more than {_MAX_BINS} bins {span}; give a narrower range")
-    if len(edges) <= _MIN_BINS or np.histogram(channel.mass, edges)[0].sum() < MIN_EVENTS / 3:
+    span = f"between {low:.4g} and {high:.4g} {channel.variable.unit}".strip()
+    if len(edges) > MAX_BINS + 1:
+        raise Unsupported(f"more than {MAX_BINS} bins {span}; give a narrower range")
+    if len(edges) <= _MIN_BINS or np.histogram(channel.mass, edges)[0].sum() < min_event_count:
         raise Unsupported(f"too few bins or {channel.name} events {span}")
     return edges
 
@@ -59,14 +101,6 @@ def split_search_range(channel: Channel, settings: SearchSettings) -> list[Array
     count = math.ceil((len(edges) - 1) / max_bins) if max_bins else 1
     bounds = np.linspace(0, len(edges) - 1, count + 1).round().astype(int)
     return [edges[low : high + 1 + _SEGMENT_OVERLAP] for low, high in pairwise(bounds)]
-
-
-def find_open_bins(edges: Array, masks: tuple[Interval, ...]) -> Array:
-    """Return whether each bin is clear of all `masks`."""
-    is_unmasked = np.ones(len(edges) - 1, bool)
-    for low, high in masks:
-        is_unmasked &= (edges[1:] <= low) | (edges[:-1] >= high)
-    return is_unmasked
 
 
 @dataclass(frozen=True)
@@ -139,7 +173,7 @@ def bin_events(
         searched[-1], highest if has_overflow else searched[-1] * sideband_ratio, width
     )[1:]
     edges = np.r_[lower_edges, searched, upper_edges]
-    grid = MassGrid(edges, find_open_bins(edges, variable.masks), bool(has_overflow))
+    grid = MassGrid(edges, ~select_bins(edges, variable.masks), bool(has_overflow))
 
     resolution = variable.resolution or core_resolution or step
     mean_step = np.diff(np.log(edges)).mean()

@@ -18,7 +18,7 @@ from hepad.search.selections import ScoreSelection
 from hepad.search.threshold import fit_threshold
 from hepad.stats.bumphunter import Histogram
 from hepad.stats.search import search_spectrum
-from hepad.stats.spectrum import fit_flat_cut, reference_sample, sum_weights
+from hepad.stats.spectrum import make_flat_cut_spectrum, reference_sample, sum_weights
 
 _MIN_PASSING = 30
 _SCULPTING_PERCENTILES = np.array([50, 70, 80, 90, 95, 98, 99])
@@ -70,7 +70,7 @@ def _test_segment(
         is_passing = ranks > threshold(mass)
         observed = np.histogram(mass[is_passing], edges)[0]
         if channel.reference is None:
-            spectrum = fit_flat_cut(edges, observed, uncut)
+            spectrum = make_flat_cut_spectrum(edges, observed, uncut)
         else:
             reference_mass = channel.reference.mass
             is_above = scores.reference_ranks > threshold(reference_mass)

@@ -18,7 +18,7 @@ from hepad.search.selections import Selection
 from hepad.search.smooth import SmoothModel
 from hepad.search.survey import make_tomography, survey_scan
 from hepad.stats.bumphunter import Bump, BumpHunt, Histogram, histogram_statistics
-from hepad.stats.checks import Check, check_goodness_of_fit
+from hepad.stats.checks import Check, check_goodness, measure_sideband_goodness
 from hepad.stats.rankings import Rankings, Selections, make_selections, restrict_selections
 from hepad.stats.selection_scan import (
     BestTest,
@@ -31,6 +31,7 @@ from hepad.stats.sidebands import fit_peak_mass, fit_sidebands
 from hepad.stats.significance import PValue
 from hepad.stats.spectrum import fit_fixed_shape
 
+_ROUTE = "the binomial tail of the window's count, and toys of the whole scan"
 _MAX_EXCESSES = 5
 _MAX_EXCESS_P = 0.002  # just short of 3 sigma
 _MIN_SIDEBAND_EVENTS = 10  # of a selection, for their covariates to stand for its background's
@@ -94,8 +95,10 @@ def search_rankings(
     for excess in excesses:
         members = selections.get_members(excess.selection)
         others = [_get_closed_interval(binned, other) for other in excesses if other is not excess]
-        fit_check = check_goodness_of_fit(excess.hunt.spectrum, excess.hunt.bump, others)
-        hunt = _add_background(excess.hunt, binned, members, sideband_model, is_unmasked)
+        goodness = measure_sideband_goodness(excess.hunt.spectrum, excess.hunt.bump, others)
+        hunt = _add_background(
+            replace(excess.hunt, goodness=goodness), binned, members, sideband_model, is_unmasked
+        )
         index = int(selections.ranking[excess.selection])
         results.append(
             _make_result(
@@ -105,7 +108,7 @@ def search_rankings(
                 index,
                 members,
                 hunt,
-                (fit_check, *checks, *check_sideband_excess(hunt)),
+                (check_goodness(goodness), *checks, *check_sideband_excess(hunt)),
             )
         )
     survey = survey_scan(binned, selections, candidates.hypotheses)
@@ -162,7 +165,7 @@ def _describe_excess(
         **{name: getattr(selections, name)[[best.selection]] for name in ("start", "stop", "fraction")}
     )
     (log_p,) = tabulate_local_log_p(single, binned.bins, len(observed))
-    hunt = BumpHunt(spectrum, bump, global_p, toy_statistics, make_tomography(binned, log_p))
+    hunt = BumpHunt(spectrum, bump, global_p, toy_statistics, make_tomography(binned, log_p), route=_ROUTE)
     # The stronger a peak, the further its tails show; radiation makes the lower one the longer.
     margin = 1 + int(math.log2(max(bump.local.z / 4, 1)))
     return _Excess(best.selection, hunt, slice(max(low - 2 * margin, 0), min(high + margin, len(observed))))

@@ -9,15 +9,18 @@ import numpy as np
 
 from hepad.core.errors import InputError
 from hepad.core.types import Array, Interval
-from hepad.stats.null import Null, estimate_tail_probability
+from hepad.stats.fitting.prediction import BackgroundFit
+from hepad.stats.fitting.terms import Term
+from hepad.stats.goodness import GoodnessOfFit
+from hepad.stats.null import NullDistribution
 from hepad.stats.settings import BumpSettings
-from hepad.stats.sidebands import BackgroundFit
-from hepad.stats.significance import PValue, compute_log_gamma_tail
+from hepad.stats.significance import PValue, compute_log_gamma_tail, estimate_tail_probability
 from hepad.stats.spectrum import Spectrum, select_bins
 from hepad.stats.toys import draw_counts
 from hepad.stats.windows import Windows, compute_local_log_p, make_windows, sum_windows
 
 DEFAULTS = BumpSettings()
+_ROUTE = "the tail of the window's count, and toys of the whole spectrum"
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,9 @@ class BumpHunt:
     toy_statistics: Histogram
     tomography: Tomography
     background: BackgroundFit | None = None  # the fit without the excess windows
+    route: str | None = None  # how the p-values were found, in words; None in a record of format version 1
+    goodness: GoodnessOfFit | None = None
+    peaks: tuple[Term, ...] = ()  # the terms of the spectrum's model that describe this excess
 
 
 @dataclass(frozen=True)
@@ -87,7 +93,7 @@ def hunt_bump(
     spectrum: Spectrum, settings: BumpSettings = DEFAULTS, *, seed: int = 0, threads: int = 1
 ) -> BumpHunt:
     """Return the best window of `spectrum`, with the global p-value from toys that repeat its fit."""
-    null = Null(spectrum, settings, seed, threads)
+    null = NullDistribution(spectrum, settings, seed, threads)
     bump, tomography = _scan_spectrum(spectrum, null.windows)
     null_statistics = null.draw_initial_statistics()
     return BumpHunt(
@@ -96,6 +102,7 @@ def hunt_bump(
         null.compute_global_p(-bump.local.log_p, null_statistics),
         histogram_statistics(null_statistics),
         tomography,
+        route=_ROUTE,
     )
 
 
@@ -105,7 +112,7 @@ def hunt_channels(
     """Return the combined bump of the independent 1D `spectra`, whose binnings may differ."""
     if not spectra or any(len(spectrum.axes) != 1 for spectrum in spectra):
         raise InputError("channels are one or more 1D spectra")
-    nulls = [Null(spectrum, settings, seed, threads) for spectrum in spectra]
+    nulls = [NullDistribution(spectrum, settings, seed, threads) for spectrum in spectra]
 
     def combine_scans(scans: Sequence[tuple[Array, Array]]) -> tuple[Array, Array, Array]:
         limits = [
@@ -152,12 +159,14 @@ def inject_signal(
 
     The signal has the bin contents `shape`, and is subtracted in a scan for a deficit.
     """
-    null, rng = Null(spectrum, settings, seed, threads), np.random.default_rng(seed)
+    null, rng = NullDistribution(spectrum, settings, seed, threads), np.random.default_rng(seed)
     null_statistics, sign = null.draw_initial_statistics(), 1 if settings.mode == "excess" else -1
     z = []
     for count in events:
         mean = np.maximum(null.mean + sign * count * np.ravel(shape) / np.sum(shape), 0)
-        statistics = null.scan_counts(draw_counts(np.tile(mean, (1000, 1)), spectrum.model.trials, rng))[0]
+        statistics = null.scan_counts(
+            draw_counts(np.tile(mean, (1000, 1)), spectrum.linear_model.trials, rng)
+        )[0]
         z.append(
             [null.compute_global_p(t, null_statistics).z for t in np.percentile(statistics, [16, 50, 84])]
         )
@@ -184,6 +193,9 @@ def summarise_bump(hunt: BumpHunt, global_p: PValue) -> dict[str, Any]:
         "global_z": global_p.z,
         "log_global_p": global_p.log_p,
         "is_bound": global_p.is_bound,
+        "background": hunt.spectrum.background,
+        "route": hunt.route,
+        "fit": hunt.goodness and hunt.goodness.summarise_fit(),
     }
 
 
@@ -195,7 +207,7 @@ def histogram_statistics(statistics: Array) -> Histogram:
 
 def _scan_spectrum(spectrum: Spectrum, windows: Windows) -> tuple[Bump, Tomography]:
     counts = spectrum.counts
-    log_p = compute_local_log_p(counts, spectrum.model, windows)
+    log_p = compute_local_log_p(counts, spectrum.linear_model, windows)
     best, bounds = int(log_p.argmin()), windows.bounds[:, -len(spectrum.axes) :]
     observed, expected = (sum_windows(values, windows)[best] for values in (counts, spectrum.expected))
     if windows.sidebands and expected < spectrum.expected.sum():

@@ -1,7 +1,4 @@
-"""Compiled maximum-likelihood fits of counts whose log (or log-odds) is linear in the parameters.
-
-Every fitted background of a spectrum has this form, so one Newton solver refits them all in toys.
-"""
+"""Compiled maximum-likelihood fits of a few free parameters, fast enough to repeat in every toy."""
 
 import math
 from typing import NamedTuple
@@ -11,19 +8,15 @@ import numpy as np
 from hepad.core.kernel import inline_kernel, kernel
 from hepad.core.types import Array
 
-# A further term must gain this much log-likelihood: a likelihood-ratio test at p = 0.16.
-TERM_PENALTY = 1.0
-_MAX_GAIN_RATIO = 1e-3  # of successive Newton steps with the same Hessian
+_MAX_DELTA_RATIO = 1e-3  # of successive Newton steps with the same Hessian
 
 
-class Model(NamedTuple):
-    """link(expected) = offset + coefficients @ basis[:terms], with `terms` chosen by the data."""
+class LinearModel(NamedTuple):
+    """link(expected) = offset + coefficients @ basis, where the coefficients of the fit to the data are 0."""
 
     offset: Array
     basis: Array  # (term, bin); no terms at all means a background that is known
     trials: Array  # of each bin if its count is binomial; empty if it is Poisson
-    min_terms: int
-    start: Array  # row n: the initial values of a fit with n terms
 
 
 @inline_kernel
@@ -96,16 +89,16 @@ def evaluate_model(
 
 @inline_kernel
 def _compute_newton_step(mixing: Array, gradient: Array, step: Array) -> float:
-    """Fill `step`, for the inverse Hessian `mixing.T @ mixing`, and return its expected gain in 2 ln L."""
-    gain = 0.0
+    """Fill `step`, for the inverse Hessian `mixing.T @ mixing`, and return its expected change of 2 ln L."""
+    delta_chi2 = 0.0
     for a in range(len(step)):
         pull, step[a] = 0.0, 0.0
         for b in range(a + 1):
             pull += mixing[a, b] * gradient[b]
         for b in range(a + 1):
             step[b] += pull * mixing[a, b]
-        gain += pull * pull
-    return gain
+        delta_chi2 += pull * pull
+    return delta_chi2
 
 
 @kernel
@@ -119,7 +112,7 @@ def maximise_likelihood(
     terms = len(basis)
     mean, variance = np.empty(len(offset)), np.empty(len(offset))
     best, coefficients, step, gradient = -np.inf, start.copy(), np.zeros(terms), np.empty(terms)
-    mixing, previous_gain = basis, 0.0
+    mixing, previous_delta = basis, 0.0
     for _ in range(200):
         value = -evaluate_model(offset, basis, trials, coefficients, mean, variance)
         for a in range(terms):
@@ -128,7 +121,7 @@ def maximise_likelihood(
             for a in range(terms):
                 step[a] /= 2
                 coefficients[a] -= step[a]
-            previous_gain = 0.0
+            previous_delta = 0.0
             continue
         best = value
         for a in range(terms):
@@ -136,56 +129,24 @@ def maximise_likelihood(
             for i in range(len(mean)):
                 fitted += basis[a, i] * mean[i]
             gradient[a] = sums[a] - fitted
-        # The Hessian costs more than the rest of a step, so it is kept while the gain falls quickly.
-        gain = _compute_newton_step(mixing, gradient, step) if previous_gain else np.inf
-        if gain > _MAX_GAIN_RATIO * previous_gain:
+        # The Hessian costs more than the rest of a step, so it is kept while the steps shrink quickly.
+        delta_chi2 = _compute_newton_step(mixing, gradient, step) if previous_delta else np.inf
+        if delta_chi2 > _MAX_DELTA_RATIO * previous_delta:
             mixing = orthonormalise_basis(basis, variance)[1]
-            gain = _compute_newton_step(mixing, gradient, step)
-        if gain < 1e-6:
+            delta_chi2 = _compute_newton_step(mixing, gradient, step)
+        if delta_chi2 < 1e-6:
             break
-        previous_gain = gain
+        previous_delta = delta_chi2
         for a in range(terms):
             coefficients[a] += step[a]
     return best, coefficients, mean, variance
 
 
 @kernel
-def refit_model(model: Model, counts: Array) -> tuple[int, Array, Array]:
-    """Fit `counts` with every order of `model`, and choose one. Returns (terms, mean, variance)."""
+def refit_model(model: LinearModel, counts: Array) -> tuple[Array, Array]:
+    """Fit `model` to `counts`, and return each bin's mean and variance."""
     sums = project_values(model.basis, counts)
-    lowest, highest = model.min_terms, len(model.basis)
-    best, upper_bound, chosen = -np.inf, np.inf, (0, counts, counts)
-    # The lowest order comes first, then the others downwards: each bounds the likelihood of the next.
-    for index in range(highest - lowest + 1):
-        terms = highest + 1 - index if index else lowest
-        if upper_bound - TERM_PENALTY * terms <= best:
-            continue
-        start = model.start[terms, :terms]
-        value, _, mean, variance = maximise_likelihood(
-            model.offset, model.basis[:terms], model.trials, sums, start
-        )
-        if index and np.isfinite(value):
-            upper_bound = value
-        if value - TERM_PENALTY * terms > best:
-            best, chosen = value - TERM_PENALTY * terms, (terms, mean, variance)
-    return chosen
-
-
-@kernel
-def fit_extra_terms(model: Model, counts: Array, extra: Array) -> tuple[float, Array, Array, int]:
-    """Fit `counts` with the rows of `extra` added to every order of `model`, and choose the order.
-
-    Returns (penalised log-likelihood, coefficients of `extra`, mean, terms of `model`).
-    """
-    basis, extra_count = np.concatenate((extra, model.basis)), len(extra)
-    sums = project_values(basis, counts)
-    best, result = -np.inf, (-np.inf, np.zeros(extra_count), counts, 0)
-    for terms in range(model.min_terms, len(model.basis) + 1):
-        start = np.concatenate((np.zeros(extra_count), model.start[terms, :terms]))
-        value, fitted, mean, _ = maximise_likelihood(
-            model.offset, basis[: len(start)], model.trials, sums, start
-        )
-        if value - TERM_PENALTY * terms > best:
-            best = value - TERM_PENALTY * terms
-            result = best, fitted[:extra_count], mean, terms
-    return result
+    _, _, mean, variance = maximise_likelihood(
+        model.offset, model.basis, model.trials, sums, np.zeros(len(sums))
+    )
+    return mean, variance

@@ -8,11 +8,15 @@ import numpy as np
 from scipy import linalg
 
 from hepad.core.types import Array
+from hepad.stats.fitting.solver import Problem, compute_mean, solve_problem
+from hepad.stats.fitting.terms import Term, compute_shapes
 from hepad.stats.poisson_fit import Minimum, PoissonModel, Variations
-from hepad.stats.spectrum import LOG_ZERO, Spectrum
+from hepad.stats.spectrum import Spectrum
 
 MIN_LIMIT = 3.0  # events: -ln(0.05), the exact CLs limit when none is observed
 _MIN_EXPECTED = 1e-9
+_MIN_RELEVANT_CHI2 = 0.01  # of a constrained parameter at one standard deviation
+_MIN_OVERLAP = 0.3  # the cosine between a signal and a fitted peak that it may be: within 2.2 sigma
 # The constraint on the RMS shift of ln(expected), which keeps a free parameter finite where no event does.
 _FREE_SHIFT_WIDTH = 300.0
 _MIN_SINGULAR_VALUE = 1e-9  # of the normalised free parameters; a smaller one is redundant
@@ -34,28 +38,47 @@ class BinnedLikelihood:
     constrained: Array  # (parameter, bin): the shifts at one standard deviation of a Gaussian constraint
 
     @classmethod
-    def from_spectrum(cls, spectrum: Spectrum) -> BinnedLikelihood:
-        """Return the Poisson form of `spectrum`, with the parameters that its fit chose.
+    def from_spectrum(cls, spectrum: Spectrum, signal: Array | None = None) -> BinnedLikelihood:
+        """Return the Poisson form of the model of `spectrum`, without the peaks that resemble `signal`."""
+        model = spectrum.model
+        if signal is not None:
+            model = model.remove_terms(peak for peak in model.peaks if _is_similar(peak, signal))
+        return cls.from_problem(spectrum, model.build_problem())
+
+    @classmethod
+    def from_problem(cls, spectrum: Spectrum, problem: Problem) -> BinnedLikelihood:
+        """Return the Poisson form of `problem`, which is a likelihood of the counts of `spectrum`.
 
         Where the other outcomes of a binomial count are few, as in a reference sample, they fix each bin's
         background within their statistical error.
         """
-        bin_count, is_used = len(spectrum.observed), spectrum.model.offset > LOG_ZERO
-        expected, constrained = spectrum.expected, np.zeros((0, bin_count))
-        trials = spectrum.trials
-        if len(trials) and expected.sum() > _MAX_POISSON_EFFICIENCY * trials[is_used].sum():
-            terms, failures = spectrum.terms, np.maximum(trials - spectrum.observed, 0.5)
-            log_odds = spectrum.offset + spectrum.model.start[terms, :terms] @ spectrum.model.basis[:terms]
-            expected, constrained = failures * np.exp(log_odds), np.diag(failures**-0.5)[is_used]
+        solution = solve_problem(problem, spectrum.counts)
+        is_used = problem.weights > 0
+        is_free = problem.precision < 1
+        link = problem.offset + solution.coefficients[is_free] @ problem.rows[is_free]
+        trials = problem.trials
+        expected = compute_mean(link, trials)
+        bin_variance = problem.bin_variance + (spectrum.model.dispersion - 1) / np.maximum(solution.mean, 1)
+        if len(trials) and solution.mean[is_used].sum() > _MAX_POISSON_EFFICIENCY * trials[is_used].sum():
+            failures = np.maximum(trials - spectrum.observed, 0.5)
+            expected = failures * np.exp(link)
+            bin_variance = bin_variance + 1 / failures
+        constrained = np.vstack([problem.rows[~is_free], np.diag(np.sqrt(bin_variance))])
+        is_relevant = constrained**2 @ (solution.mean * is_used) > _MIN_RELEVANT_CHI2
         expected = np.maximum(expected, _MIN_EXPECTED) * is_used
         return cls(
-            spectrum.edges, spectrum.observed, expected, spectrum.model.basis[: spectrum.terms], constrained
+            spectrum.edges, spectrum.observed, expected, problem.rows[is_free], constrained[is_relevant]
         )
 
     @property
     def included(self) -> Array:
         """True for each bin that enters the likelihood."""
         return self.expected > 0
+
+
+def _is_similar(peak: Term, signal: Array) -> bool:
+    shape = compute_shapes(peak.kind, peak.position, peak.width, len(signal))
+    return bool(shape @ signal > _MIN_OVERLAP * np.linalg.norm(shape) * np.linalg.norm(signal))
 
 
 @dataclass(frozen=True)

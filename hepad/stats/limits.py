@@ -53,7 +53,7 @@ class UpperLimit:
 def compute_upper_limit(spectrum: Spectrum, mass: float, resolution: float) -> Limit:
     """Return the limit on a Gaussian peak at `mass`, whose sigma over mass is `resolution`."""
     signal = SignalModel(np.diff(special.ndtr((spectrum.edges / mass - 1) / resolution)))
-    limit = compute_limit(BinnedLikelihood.from_spectrum(spectrum), signal)
+    limit = compute_limit(BinnedLikelihood.from_spectrum(spectrum, signal.counts), signal)
     assert limit.observed is not None
     return Limit(float(mass), limit.observed, limit.expected)
 

@@ -11,12 +11,11 @@ from hepad.core.parallel import map_in_threads
 from hepad.core.types import Array
 from hepad.stats.importance import TiltedMixture
 from hepad.stats.settings import BumpSettings
-from hepad.stats.significance import PValue, compute_union_bound, estimate_p_value
+from hepad.stats.significance import TIE, PValue, compute_union_bound, estimate_tail_probability
 from hepad.stats.spectrum import Spectrum
 from hepad.stats.toys import ToyMaker
 from hepad.stats.windows import make_windows, scan_toys
 
-TIE = 1 - 1e-9  # a toy as extreme as the data counts, whatever the rounding
 _MAX_IMPORTANCE_SAMPLING_P = 0.08  # plain toys are faster for larger p-values
 _MAX_TILTED_TOYS = 300_000
 # Beyond about 14 sigma the excess has bent a fitted background, and toys drawn from that fit mean little.
@@ -42,21 +41,21 @@ class Batches:
         )
 
 
-class Null:
+class NullDistribution:
     """Toys of one spectrum. Each is drawn from the fitted background, refitted and scanned."""
 
     def __init__(self, spectrum: Spectrum, settings: BumpSettings, seed: int, threads: int) -> None:
         self.spectrum, self.settings, self.windows = spectrum, settings, make_windows(spectrum, settings)
         scale = spectrum.counts.sum() / spectrum.expected.sum() if settings.sidebands else 1
         self.mean = spectrum.expected * scale
-        self._maker = ToyMaker(self.mean, spectrum.model.trials)
-        size = 500 if spectrum.terms else max(100, 400_000 // len(self.mean))
+        self._maker = ToyMaker(self.mean, spectrum.linear_model.trials)
+        size = 500 if len(spectrum.model.free_rows) else max(100, 400_000 // len(self.mean))
         self.batches = Batches(np.random.SeedSequence(seed), threads, size)
 
     def scan_counts(self, counts: Array) -> tuple[Array, Array]:
         """Return the statistic -ln(lowest local p) of each row of `counts`, and the index of its window."""
         log_p, window = scan_toys(
-            np.atleast_2d(counts).astype(float, copy=False), self.spectrum.model, self.windows
+            np.atleast_2d(counts).astype(float, copy=False), self.spectrum.linear_model, self.windows
         )
         return -log_p, window
 
@@ -97,7 +96,7 @@ class Null:
         return math.ceil(toy_count * (1.05 * (estimate.relative_error / self.settings.precision) ** 2 - 1))
 
     def _estimate_from_tilted_toys(self, statistic: float) -> PValue:
-        if self.spectrum.terms and statistic > _MAX_FITTED_STATISTIC:
+        if len(self.spectrum.model.free_rows) and statistic > _MAX_FITTED_STATISTIC:
             return self.compute_bound(statistic)
         mixture = TiltedMixture(self.spectrum, self.mean, self.windows, -statistic * TIE)
 
@@ -121,8 +120,3 @@ class Null:
                 self._count_additional_toys(toy_count, estimate), 4 * toy_count, _MAX_TILTED_TOYS - toy_count
             )
         return self.compute_bound(statistic)
-
-
-def estimate_tail_probability(statistics: Array, statistic: float) -> PValue:
-    """Return the p-value of `statistic` among the toys' `statistics`."""
-    return estimate_p_value(int(np.count_nonzero(statistics >= statistic * TIE)), len(statistics))

@@ -11,7 +11,7 @@ from hepad.stats.significance import Verdict
 
 @dataclass(frozen=True)
 class Exclusion:
-    """Bins that enter no fit and no test."""
+    """Bins that are masked, or in which the fit has an artefact."""
 
     interval: Interval
     reason: str
@@ -45,7 +45,7 @@ class SpectrumTest:
 
 @dataclass(frozen=True)
 class SpectrumSearch:
-    """The leading test, then each further separate excess from 3 sigma global; and what was left out."""
+    """The leading test, then each further separate excess from 3 sigma; and the masks and artefacts."""
 
     tests: tuple[SpectrumTest, ...]
     exclusions: tuple[Exclusion, ...]
@@ -64,8 +64,7 @@ class SpectrumSearch:
         """Return the content of the JSON file of `hepad bumphunt`."""
         return {
             **self.tests[0].summarise_excess(),
-            "background": self.hunt.spectrum.background,
-            "parameters": self.hunt.spectrum.terms,
+            "parameters": self.hunt.spectrum.model.parameter_count,
             "excesses": [test.summarise_excess() for test in self.tests if test.hunt.global_p.z >= 3],
             "checks": [check.summarise_check() for check in self.checks],
             "exclusions": [{"interval": list(e.interval), "reason": e.reason} for e in self.exclusions],

@@ -1,71 +1,44 @@
-"""The search in a 1D spectrum: leave out its flaws, and test each peak without the others."""
+"""The search in a 1D spectrum: one model of its background, artefacts and peaks, and a test of each peak."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from hepad.core.errors import InputError, Unsupported
 from hepad.core.types import Array, Interval
-from hepad.stats.alternatives import measure_contrast
-from hepad.stats.checks import SIDE_BANDS
-from hepad.stats.deviations import find_empty_intervals, select_deviation_bins
-from hepad.stats.global_model import GlobalModel
-from hepad.stats.hypotheses import Deviation, find_runs
-from hepad.stats.local_model import LocalModel
+from hepad.stats.bumphunter import Bump, BumpHunt, Tomography, histogram_statistics, hunt_bump
+from hepad.stats.checks import (
+    SIDEBANDS,
+    Check,
+    check_dispersion,
+    check_goodness,
+    check_normalisation,
+    check_sidebands,
+)
+from hepad.stats.exact_hunt import hunt_exactly
+from hepad.stats.fitted_hunt import hunt_excesses
+from hepad.stats.fitting.excesses import locate_peak
+from hepad.stats.fitting.model import BackgroundModel
+from hepad.stats.fitting.selection import select_model
+from hepad.stats.fitting.structure import Candidate, StructureSearch, find_runs
+from hepad.stats.fitting.terms import PRIORS
+from hepad.stats.goodness import measure_goodness
 from hepad.stats.result import Exclusion, SpectrumSearch, SpectrumTest
 from hepad.stats.settings import BumpSettings
 from hepad.stats.sidebands import fit_peak_mass
-from hepad.stats.spectrum import Spectrum, fit_dijet_function, select_bins, validate_histogram
+from hepad.stats.significance import PValue, compute_union_bound
+from hepad.stats.spectrum import (
+    Spectrum,
+    fit_fixed_shape,
+    fit_spectrum,
+    make_smooth_spectrum,
+    select_bins,
+    validate_histogram,
+)
+from hepad.stats.windows import make_windows, select_fitted_spans
 
-logger = logging.getLogger(__name__)
-
-_REASONS = {
-    "turn-on": "a turn-on: the first bins lie below the background",
-    "underflow": "an underflow: the first bin lies above the background",
-    "overflow": "an overflow: the last bin lies above the background",
-    "gap": "a blinded or missing interval: these bins lie below the background",
-    "step": "a step: the background is normalised separately on each side",
-}
-_MAX_DIJET_FLAWS = 3  # a function that needs more does not describe the spectrum
-_MAX_DIJET_PEAKS = 3
-# The fraction of the bins beyond which an excess may be a defect of the function, unless it has a valley.
-_MAX_DIJET_WINDOW = 0.25
-
-
-def search_spectrum(
-    spectrum: Spectrum,
-    settings: BumpSettings,
-    *,
-    masks: Sequence[Interval] = (),
-    seed: int = 0,
-    threads: int = 1,
-) -> SpectrumSearch:
-    """Return the excesses of the 1D `spectrum` over its background model, and what was left out.
-
-    Bins that overlap one of `masks` are emptied, and enter no fit and no test.
-    """
-    if len(spectrum.axes) != 1:
-        raise InputError("the search takes a 1D spectrum; use `hunt_bump` for two dimensions")
-    masked = _select_masked_bins(spectrum.edges, masks)
-    trials = spectrum.trials * ~masked[: len(spectrum.trials)]
-    spectrum = replace(spectrum, observed=spectrum.observed * ~masked, trials=trials).exclude_bins(masked)
-    model = GlobalModel(
-        lambda excluded, step_bins: spectrum.exclude_bins(excluded).add_steps(step_bins),
-        len(masked),
-        settings,
-        threads,
-    )
-    gaps = [
-        gap
-        for gap in find_empty_intervals(spectrum.edges, spectrum.observed, masked)
-        if spectrum.expected[gap.low : gap.high].sum() > 1
-    ]
-    deviations = model.select_deviations(gaps)
-    if any(deviation.kind == "smooth" for deviation in deviations):
-        deviations = gaps  # the model is wrong, which the checks report
-    return _test_deviations(model, deviations, masked, seed)
+_REDUCED_TOY_COUNT = 200  # of a test that is invalid whatever its p-value
 
 
 def search_counts(
@@ -79,70 +52,64 @@ def search_counts(
     seed: int = 0,
     threads: int = 1,
 ) -> SpectrumSearch:
-    """Return the excesses of `observed` over a fitted background, and what was left out.
+    """Return the excesses of `observed` over a fitted background, with its artefacts.
 
-    The background is the dijet function for the collision `energy` where that describes the spectrum.
-    Otherwise, and if `energy` is None, it is the local side-band model, whose windows are 2 to 10 times
-    `resolution` (sigma over mass) wide if that is given. See `search_spectrum` for `masks`.
+    See `make_smooth_model` for `energy`, and `search_spectrum` for `resolution` and `masks`.
     """
     if np.ndim(observed) != 1:
         raise InputError("a fitted background takes a 1D spectrum")
-    if settings.sidebands:
-        raise InputError("side bands apply to a known background; a fitted one is already normalised")
     (edges,), observed = validate_histogram(edges, observed)
     masked = _select_masked_bins(edges, masks)
     observed = observed * ~masked
     if not observed.any():
         raise Unsupported("the spectrum has no events")
-    gaps = find_empty_intervals(edges, observed, masked)
-    if energy is not None:
-        try:
-            return _search_dijet_function(edges, observed, masked, gaps, energy, settings, seed, threads)
-        except Unsupported as reason:
-            logger.info("using the local side-band model: %s", reason)
-    model = LocalModel(edges, observed, masked, settings, resolution)
-    return _test_deviations(model, model.select_deviations(gaps), masked, seed)
+    spectrum = make_smooth_spectrum(edges, observed, energy, masked)
+    return search_spectrum(spectrum, settings, resolution=resolution, masks=masks, seed=seed, threads=threads)
 
 
-def _search_dijet_function(
-    edges: Array,
-    observed: Array,
-    masked: Array,
-    gaps: Sequence[Deviation],
-    energy: float,
+def search_spectrum(
+    spectrum: Spectrum,
     settings: BumpSettings,
-    seed: int,
-    threads: int,
+    *,
+    resolution: float | None = None,
+    masks: Sequence[Interval] = (),
+    seed: int = 0,
+    threads: int = 1,
 ) -> SpectrumSearch:
-    """The search against the dijet function. Raises `Unsupported` if that does not describe the spectrum."""
+    """Return the excesses of the 1D `spectrum` over its background model, with the fitted artefacts.
 
-    def make_model(excluded: Array, step_bins: Sequence[int]) -> Spectrum:
-        excluded = excluded | masked
-        return fit_dijet_function(edges, observed, energy, excluded if excluded.any() else None, step_bins)
+    Bins that overlap one of `masks` are emptied, and enter no fit and no test. With a `resolution`, sigma
+    over mass, no window over a fitted background is narrower than two sigma.
+    """
+    if len(spectrum.axes) != 1:
+        raise InputError("the search takes a 1D spectrum; use `hunt_bump` for two dimensions")
+    if settings.sidebands and len(spectrum.model.free_rows):
+        raise InputError("side bands apply to a known background; a fitted one is already normalised")
+    spectrum = _apply_masks(spectrum, masks)
+    model = spectrum.model
+    checks: tuple[Check, ...] = ()
+    if model.has_fixed_shape:
+        make_windows(spectrum, settings)  # rejects settings that do not apply to this spectrum
+    if settings.sidebands:
+        model = fit_fixed_shape(spectrum.edges, spectrum.observed, spectrum.expected, model.kind).model
+        model = model.mask_bins(~spectrum.included)
+    elif not len(model.free_rows):
+        checks = (check_normalisation(spectrum),)
+        if not checks[0].passed:
+            return _reject_scale(spectrum, settings, checks, seed)
+    spans = select_fitted_spans(model, settings, resolution)
+    if not model.has_fixed_shape and (not len(spans) or model.included.sum() < len(model.free_rows) + 2):
+        return _reject_bins(spectrum, settings)
 
-    model = GlobalModel(make_model, len(observed), settings, threads, has_free_shape=True)
-    deviations = model.select_deviations(gaps)
-    kinds = [deviation.kind for deviation in deviations if deviation not in gaps]
-    peak_count, excluded = kinds.count("peak"), select_deviation_bins(len(observed), deviations)
-    if "smooth" in kinds or peak_count > _MAX_DIJET_PEAKS or len(kinds) - peak_count > _MAX_DIJET_FLAWS:
-        raise Unsupported("the dijet function does not describe the spectrum")
-    if np.sum(~excluded & ~masked) < 6:
-        raise Unsupported("too few bins remain to test the dijet function")
-    search = _test_deviations(model, deviations, masked, seed)
-    for test in search.tests:
-        failures = [check for check in test.checks if not check.passed]
-        # The local model has no more side bands than the dijet function has.
-        if any(check.name != SIDE_BANDS for check in failures):
-            raise Unsupported(f"the dijet function fails a check: {failures[0]}")
-        low, high = np.searchsorted(edges, test.hunt.bump.window).tolist()
-        is_wide = high - low > _MAX_DIJET_WINDOW * len(observed)
-        if (
-            test.hunt.global_p.z >= 3
-            and is_wide
-            and not measure_contrast(test.hunt.spectrum, low, high).has_valley
-        ):
-            raise Unsupported("an excess over the dijet function may be a shoulder of the background")
-    return search
+    search = StructureSearch(spectrum.counts, 1 if settings.mode == "excess" else -1)
+    best = select_model(search, model)
+    is_unchanged = not (best.model.artefacts or best.model.flexibility or best.model.dispersion > 1)
+    if model.has_fixed_shape and (is_unchanged or not len(spans)):
+        hunts = list(hunt_exactly(spectrum, best, settings, seed, threads))
+    else:
+        hunts = hunt_excesses(search, best, spans, settings, seed)
+    tests = [_complete_test(hunt, best, search.counts, checks) for hunt in hunts]
+    return SpectrumSearch(_select_separate_tests(tests), _list_exclusions(best.model))
 
 
 def _select_masked_bins(edges: Array, masks: Sequence[Interval]) -> Array:
@@ -155,26 +122,71 @@ def _select_masked_bins(edges: Array, masks: Sequence[Interval]) -> Array:
     return masked
 
 
-def _test_deviations(
-    model: GlobalModel | LocalModel, deviations: Sequence[Deviation], masked: Array, seed: int
-) -> SpectrumSearch:
-    """Test each peak among `deviations`, or the best window if there is none."""
-    peaks: list[Deviation | None] = [deviation for deviation in deviations if deviation.kind == "peak"]
-    tests = []
-    for peak in peaks or [None]:
-        hunt, checks = model.test_peak(deviations, peak, seed)
-        mass = None
-        if hunt.global_p.z >= 3 and hunt.background:
-            mass = fit_peak_mass(model.edges, model.observed, hunt.background, hunt.bump.window)
-        tests.append(SpectrumTest(hunt, checks, mass))
-    tests.sort(key=lambda test: (test.verdict not in ("discovery", "evidence"), test.hunt.global_p.log_p))
-    separate = tests[:1]
-    for test in tests[1:]:
-        low, high = test.hunt.bump.window
-        windows = [other.hunt.bump.window for other in separate]
-        if test.hunt.global_p.z >= 3 and all(high <= other.low or low >= other.high for other in windows):
+def _apply_masks(spectrum: Spectrum, masks: Sequence[Interval]) -> Spectrum:
+    if not (masked := _select_masked_bins(spectrum.edges, masks)).any():
+        return spectrum
+    trials = spectrum.trials * ~masked[: len(spectrum.trials)]
+    return fit_spectrum(replace(spectrum.model, trials=trials).mask_bins(masked), spectrum.observed * ~masked)
+
+
+def _complete_test(hunt: BumpHunt, best: Candidate, counts: Array, checks: tuple[Check, ...]) -> SpectrumTest:
+    """Add the checks of the model `best` to `hunt`, and the mass of a claim."""
+    goodness = measure_goodness(best.solution, counts)
+    checks = (*checks, check_goodness(goodness), *check_dispersion(best.model))
+    mass = None
+    if hunt.global_p.verdict != "none" and hunt.background:
+        checks += (check_sidebands(best.model, hunt.bump.window),)
+        if hunt.peaks:
+            mass = float(np.clip(locate_peak(best, hunt.peaks[0]), *hunt.bump.window))
+        else:
+            mass = fit_peak_mass(best.model.edges, counts, hunt.background, hunt.bump.window)
+    return SpectrumTest(replace(hunt, goodness=goodness), checks, mass)
+
+
+def _select_separate_tests(tests: Iterable[SpectrumTest]) -> tuple[SpectrumTest, ...]:
+    """The leading one of `tests`, and each further one from 3 sigma whose peak is in no earlier window."""
+    leading, *others = sorted(
+        tests, key=lambda test: (test.verdict not in ("discovery", "evidence"), test.hunt.global_p.log_p)
+    )
+    separate = [leading]
+    for test in others:
+        if test.mass is not None and not any(
+            t.hunt.bump.window.contains(np.array(test.mass)) for t in separate
+        ):
             separate.append(test)
-    flaws = [(f.low, f.high, _REASONS[f.kind]) for f in deviations if f.kind != "peak"]
-    ranges = sorted([*flaws, *((low, high, "masked") for low, high in find_runs(masked))])
-    exclusions = [Exclusion(Interval(*model.edges[[a, b]].tolist()), reason) for a, b, reason in ranges]
-    return SpectrumSearch(tuple(separate), tuple(exclusions))
+    return tuple(separate)
+
+
+def _list_exclusions(model: BackgroundModel) -> tuple[Exclusion, ...]:
+    ranges = [(*term.get_bins(model.bin_count), PRIORS[term.kind].description) for term in model.artefacts]
+    ranges += [(low, high, "masked") for low, high in find_runs(~model.included)]
+    if model.has_fixed_shape and model.flexibility:
+        ranges.append((0, model.bin_count, "a smooth correction: the given background has another shape"))
+    if model.dispersion > 1:
+        reason = f"repeated or weighted events: the variance is {model.dispersion:.2g} times the count"
+        ranges.append((0, model.bin_count, reason))
+    return tuple(
+        Exclusion(Interval(*model.edges[[a, b]].tolist()), reason) for a, b, reason in sorted(ranges)
+    )
+
+
+def _reject_scale(
+    spectrum: Spectrum, settings: BumpSettings, checks: tuple[Check, ...], seed: int
+) -> SpectrumSearch:
+    hunt = hunt_bump(spectrum, settings.model_copy(update={"toys": _REDUCED_TOY_COUNT}), seed=seed)
+    bound = compute_union_bound(hunt.bump.local, hunt.tomography.window_count)
+    return SpectrumSearch(
+        (SpectrumTest(replace(hunt, global_p=bound), checks, None),), _list_exclusions(spectrum.model)
+    )
+
+
+def _reject_bins(spectrum: Spectrum, settings: BumpSettings) -> SpectrumSearch:
+    total = int(spectrum.observed.sum())
+    bump = Bump((Interval(*spectrum.edges[[0, -1]].tolist()),), total, float(total), PValue(0.0))
+    hunt = BumpHunt(
+        spectrum, bump, bump.local, histogram_statistics(np.zeros(1)), Tomography(*np.zeros((3, 0)))
+    )
+    required_count = settings.width_min + 4
+    advice = f"a window and its side bands take {required_count} bins; use more bins or a wider range"
+    check = Check(SIDEBANDS, float(max(required_count - spectrum.included.sum(), 1)), 0, advice)
+    return SpectrumSearch((SpectrumTest(hunt, (check,), None),), _list_exclusions(spectrum.model))

@@ -15,9 +15,9 @@ from scipy import special
 
 from hepad.core.kernel import inline_kernel, kernel
 from hepad.core.types import Array
-from hepad.stats.null import TIE, Batches
+from hepad.stats.null import Batches
 from hepad.stats.rankings import SIZES, Selections
-from hepad.stats.significance import PValue, estimate_p_value
+from hepad.stats.significance import TIE, PValue, estimate_p_value
 from hepad.stats.tails import compute_binomial_tail_ratio, compute_log_binomial_tail, compute_normal_z
 
 _TOYS_PER_SCAN = 16  # they share each pass over the rankings

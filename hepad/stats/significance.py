@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 from scipy import special
 
+from hepad.core.types import Array
+
 Verdict = Literal["discovery", "evidence", "none", "invalid"]
+TIE = 1 - 1e-9  # a toy as extreme as the data counts, whatever the rounding
 
 
 @dataclass(frozen=True)
@@ -32,9 +36,25 @@ class PValue:
         return "discovery" if self.z >= 5 else "evidence" if self.z >= 3 else "none"
 
 
-def convert_gain_to_p(gain: float) -> PValue:
-    """Return the one-sided p-value of `gain`, twice the log-likelihood ratio of one more parameter."""
-    return PValue(float(special.log_ndtr(-math.sqrt(max(gain, 0)))))
+def convert_z_to_p(z: float) -> PValue:
+    """Return the one-sided p-value of the significance `z`."""
+    return PValue(float(special.log_ndtr(-z)))
+
+
+def compute_count_significance(
+    observed: Array | float, expected: Array | float, error: Array | float
+) -> Array:
+    """Return the signed significance of the count `observed` over a background of `expected` +- `error`.
+
+    It is the likelihood ratio of a background that a control region measures (ATL-PHYS-PUB-2020-025).
+    """
+    expected = np.maximum(expected, 1e-100)
+    ratio = expected / np.maximum(np.square(error), 1e-9 * expected)  # of the control region to the window
+    null = (observed + ratio * expected) / (1 + ratio)
+    change = np.maximum(null / expected - 1, -1 + 1e-15)
+    # The control region's deviance, in a form that keeps its precision when `ratio` is large.
+    q0 = 2 * (special.kl_div(observed, null) + ratio * expected * (change - np.log1p(change)))
+    return np.sign(observed - expected) * np.sqrt(np.maximum(q0, 0))
 
 
 def compute_union_bound(local: PValue, trial_count: int) -> PValue:
@@ -49,6 +69,11 @@ def estimate_p_value(exceedance_count: int, toys: int) -> PValue:
     """
     p = (exceedance_count + 1) / (toys + 1)
     return PValue(math.log(p), math.sqrt((1 - p) / (exceedance_count + 1)), is_bound=exceedance_count == 0)
+
+
+def estimate_tail_probability(statistics: Array, statistic: float) -> PValue:
+    """Return the p-value of `statistic` among the toys' `statistics`."""
+    return estimate_p_value(int(np.count_nonzero(statistics >= statistic * TIE)), len(statistics))
 
 
 def apply_sidak_correction(tests: Sequence[PValue], weights: Sequence[float]) -> tuple[int, PValue]:

@@ -1,14 +1,14 @@
 """A discontinuity in a falling spectrum, such as a prescaled trigger leaves in the leading jet's pT."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from hepad.core.types import Array
-from hepad.stats.hypotheses import Hypotheses, convert_profile_to_link
-from hepad.stats.spectrum import POISSON, Spectrum, compute_polynomials
+from hepad.stats.fitting.model import POISSON, compute_polynomials
+from hepad.stats.fitting.terms import Term
+from hepad.stats.glm import maximise_likelihood
 
 _BIN_WIDTH = 0.005  # in ln(value); the other lengths are in these bins
 _SMEARINGS = (0.2, 2.0, 4.0)
@@ -44,14 +44,14 @@ def find_step(values: Array) -> Step | None:
     for edge, start in _list_candidates(counts):
         low, high = max(start, edge - _FIT_HALF_WIDTH), min(len(counts), edge + _FIT_HALF_WIDTH)
         if min(counts[low:edge].sum(), counts[edge:high].sum()) >= _MIN_EVENTS:
-            hypotheses = _make_hypotheses(edges[low : high + 1], counts[low:high])
-            fits += [(*_fit_step(hypotheses, edge - low, s), edge - low, hypotheses) for s in _SMEARINGS]
+            fitter = _TemplateFitter(edges[low : high + 1], counts[low:high])
+            fits += [(*fitter.fit_term(Term("step", edge - low, s)), edge, low, fitter) for s in _SMEARINGS]
     if not fits:
         return None
-    gain, ratio, edge, hypotheses = max(fits, key=lambda fit: fit[0])
-    if gain < _MIN_Z**2 or not _MIN_RATIO <= ratio <= _MAX_RATIO or _is_peak(hypotheses, edge, gain):
+    q0, ratio, edge, low, fitter = max(fits, key=lambda fit: fit[0])
+    if q0 < _MIN_Z**2 or not _MIN_RATIO <= ratio <= _MAX_RATIO or _fit_alternatives(fitter, edge - low) > q0:
         return None
-    return Step(float(hypotheses.spectrum.edges[edge]), ratio, math.sqrt(gain))
+    return Step(float(edges[edge]), ratio, math.sqrt(q0))
 
 
 def _list_candidates(counts: Array) -> list[tuple[int, int]]:
@@ -71,23 +71,34 @@ def _list_candidates(counts: Array) -> list[tuple[int, int]]:
     return [(edge, start) for _, edge, start in sorted(candidates, reverse=True)[:_CANDIDATE_COUNT]]
 
 
-def _make_hypotheses(edges: Array, counts: Array) -> Hypotheses:
-    offset = np.full(len(counts), math.log(counts.mean()))
-    basis = compute_polynomials(edges, 3 if counts.sum() < 1e5 else 4)
-    return Hypotheses(Spectrum((edges,), counts, "polynomial", offset, basis, POISSON, 2), 1, _FIT_HALF_WIDTH)
+class _TemplateFitter:
+    """Fits of one term on a background whose logarithm is a polynomial."""
+
+    def __init__(self, edges: Array, counts: Array) -> None:
+        self._counts = counts.astype(float)
+        self._basis = compute_polynomials(edges, 3 if counts.sum() < 1e5 else 4)
+        self._offset = np.full(len(counts), math.log(counts.mean()))
+        self._null = self._fit_rows(self._basis)[0]
+
+    def fit_term(self, term: Term) -> tuple[float, float]:
+        """Return twice the log-likelihood ratio of a rise by `term`, and the factor of that rise."""
+        for _ in range(4):  # the shape depends on the amplitude
+            value, coefficients = self._fit_rows(
+                np.vstack([term.compute_shape(len(self._counts)), self._basis])
+            )
+            term = replace(term, amplitude=float(coefficients[0]))
+        return 2 * (value - self._null) if term.amplitude > 0 else 0.0, math.exp(min(term.amplitude, 20))
+
+    def _fit_rows(self, rows: Array) -> tuple[float, Array]:
+        return maximise_likelihood(self._offset, rows, POISSON, rows @ self._counts, np.zeros(len(rows)))[:2]
 
 
-def _fit_step(hypotheses: Hypotheses, edge: float, smearing: float) -> tuple[float, float]:
-    """The gain and the ratio of a step at the index `edge`."""
-    profile = special.ndtr((np.arange(len(hypotheses.spectrum.observed)) + 0.5 - edge) / smearing)
-    fit = hypotheses.fit_shapes(profile)
-    for _ in range(3):  # the density, not its logarithm, follows the profile
-        fit = hypotheses.fit_shapes(convert_profile_to_link(profile, fit.amplitude))
-    return (fit.gain if fit.amplitude > 0 else 0.0), math.exp(min(fit.amplitude, 20))
-
-
-def _is_peak(hypotheses: Hypotheses, edge: int, step_gain: float) -> bool:
-    """Whether a peak or a slow rise describes the counts better than the step at the index `edge`."""
-    peak = hypotheses.find_peak((edge, edge + _FIT_HALF_WIDTH // 2))
-    slow_gain = max(_fit_step(hypotheses, edge + shift, _SLOW_SMEARING)[0] for shift in (-4, 0, 4))
-    return max(slow_gain, peak.gain if peak else 0.0) > step_gain
+def _fit_alternatives(fitter: _TemplateFitter, edge: int) -> float:
+    """The highest likelihood ratio of a peak or a slow rise, in place of a step at the index `edge`."""
+    terms = [Term("step", edge + shift, _SLOW_SMEARING) for shift in (-4, 0, 4)]
+    terms += [
+        Term("peak", position, width)
+        for width in np.geomspace(1, _FIT_HALF_WIDTH / 4, 9)
+        for position in np.arange(edge, edge + _FIT_HALF_WIDTH / 2, width / 2)
+    ]
+    return max(fitter.fit_term(term)[0] for term in terms)

@@ -12,12 +12,14 @@ import numpy as np
 from hepad.core.errors import InputError, Unsupported
 from hepad.core.kernel import inline_kernel, kernel, pack_index, to_bits
 from hepad.core.types import Array
-from hepad.stats.glm import Model, orthonormalise_basis, refit_model
+from hepad.stats.fitting.model import BackgroundModel
+from hepad.stats.glm import LinearModel, orthonormalise_basis, refit_model
 from hepad.stats.settings import BumpSettings
-from hepad.stats.spectrum import LOG_ZERO, Spectrum
+from hepad.stats.spectrum import Spectrum
 from hepad.stats.tails import compute_log_poisson_tail, compute_normal_z
 
 MAX_WINDOWS = 500_000
+_MIN_WINDOW_SIGMAS = 1.9
 _INDEX_BITS = (1 << 19) - 1
 _CACHE_SIZE = 1 << 14
 
@@ -33,12 +35,12 @@ class Windows(NamedTuple):
 
 def make_windows(spectrum: Spectrum, settings: BumpSettings) -> Windows:
     """Return the windows of `settings` in `spectrum`. None contains an excluded bin."""
-    if settings.sidebands and spectrum.terms:
+    if settings.sidebands and len(spectrum.model.free_rows):
         raise InputError("side bands apply to a known background; a fitted one is already normalised")
-    filled = np.nonzero(spectrum.model.offset.reshape(spectrum.shape) > LOG_ZERO)
+    filled = np.nonzero(spectrum.model.is_fitted.reshape(spectrum.shape))
     spans = [list_spans(int(bins.min()), int(bins.max()) + 1, settings) for bins in filled]
-    if spectrum.excluded is not None:
-        (all_spans,), excluded_count = spans, np.r_[0, spectrum.excluded.cumsum()].tolist()
+    if spectrum.model.masked is not None:
+        (all_spans,), excluded_count = spans, np.r_[0, spectrum.model.masked.cumsum()].tolist()
         spans = [[(low, high) for low, high in all_spans if excluded_count[low] == excluded_count[high]]]
     count = math.prod(map(len, spans))
     if not 0 < count <= MAX_WINDOWS:
@@ -62,6 +64,28 @@ def list_spans(first: int, last: int, settings: BumpSettings) -> list[tuple[int,
         stride = max(1, width // 2) if step == "half" else width if step == "full" else step
         spans += [(low, low + width) for low in range(first, last - width + 1, stride)]
     return spans
+
+
+def select_fitted_spans(model: BackgroundModel, settings: BumpSettings, resolution: float | None) -> Array:
+    """Return the windows of `settings` in the included bins of `model`, as rows of `list_spans`.
+
+    With a `resolution`, sigma over mass, they are at least two sigma wide. Unless `settings` give the widest,
+    the widths are a quarter apart, and the positions a quarter of the width.
+    """
+    spans = np.array(list_spans(0, model.bin_count, settings), int).reshape(-1, 2)
+    widths = spans[:, 1] - spans[:, 0]
+    is_kept = np.diff(np.cumulative_sum(~model.is_fitted, include_initial=True)[spans])[:, 0] == 0
+    if resolution and len(spans):
+        low, high = model.edges[spans].T
+        is_kept &= (high - low >= _MIN_WINDOW_SIGMAS * resolution * np.abs(high + low) / 2) | (
+            widths == widths.max()
+        )
+    if settings.width_max is None and settings.scan_step == settings.width_step == 1:
+        thinned = [settings.width_min]
+        while thinned[-1] < model.bin_count:
+            thinned.append(math.ceil(1.25 * thinned[-1]))
+        is_kept &= np.isin(widths, thinned) & (spans[:, 0] % np.maximum(widths // 4, 1) == 0)
+    return spans[is_kept]
 
 
 @inline_kernel
@@ -138,10 +162,10 @@ def compute_window_log_p(
 
 
 @kernel
-def compute_local_log_p(counts: Array, model: Model, windows: Windows) -> Array:
+def compute_local_log_p(counts: Array, model: LinearModel, windows: Windows) -> Array:
     """Return ln(local p) of each of `windows`, after a fit of `model` to `counts`."""
-    terms, mean, variance = refit_model(model, counts)
-    expected, residual_variance = compute_window_moments(model.basis[:terms], mean, variance, windows)
+    mean, variance = refit_model(model, counts)
+    expected, residual_variance = compute_window_moments(model.basis, mean, variance, windows)
     log_p, totals = sum_windows(counts, windows), (counts.sum(), mean.sum())
     for w in range(len(log_p)):
         log_p[w] = compute_window_log_p(log_p[w], expected[w], residual_variance[w], totals, windows)
@@ -158,7 +182,7 @@ def _find_argmax(values: Array) -> int:
 
 
 @kernel
-def scan_toys(toys: Array, model: Model, windows: Windows) -> tuple[Array, Array]:
+def scan_toys(toys: Array, model: LinearModel, windows: Windows) -> tuple[Array, Array]:
     """Refit and scan each row of `toys`. Returns the lowest ln p of each, and its window.
 
     Pearson's residual is at least the exact significance (times sqrt 2 for a deficit), so the exact
@@ -173,8 +197,8 @@ def scan_toys(toys: Array, model: Model, windows: Windows) -> tuple[Array, Array
     cache = np.full((_CACHE_SIZE if is_known else 1, 3), -1.0)
     for toy in range(len(toys)):
         if toy == 0 or len(model.basis):
-            terms, mean, variance = refit_model(model, toys[toy])
-            expected, residual_variance = compute_window_moments(model.basis[:terms], mean, variance, windows)
+            mean, variance = refit_model(model, toys[toy])
+            expected, residual_variance = compute_window_moments(model.basis, mean, variance, windows)
             total = mean.sum()
             for w in range(size):
                 scale[w] = direction / math.sqrt(max(residual_variance[w], 1e-12))

@@ -8,24 +8,19 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from hepad.core.types import Array
-from hepad.stats.bumphunter import Bump
-from hepad.stats.hypotheses import Hypotheses
 from hepad.stats.likelihood import (
     BinnedLikelihood,
     SignalModel,
     SpectrumModel,
     estimate_error,
     estimate_joint_limit,
-    fit_model,
     fit_strength,
     join_spectra,
 )
 from hepad.stats.poisson_fit import PoissonModel
-from hepad.stats.sidebands import fit_around_window
-from hepad.stats.spectrum import Spectrum, select_bins
 
 POI = "signal"
 # HistFactory constrains every shape parameter, so a free one gets a constraint that is many errors wide.
@@ -89,42 +84,6 @@ def build_joint_workspace(spectra: Mapping[str, SpectrumModel], name: str) -> Wo
     }
     content = {"channels": channels, "observations": observations, "measurements": [measurement]}
     return Workspace(content | {"version": "1.0.0"}, unit_events)
-
-
-def build_bump_workspace(spectrum: Spectrum, bump: Bump, name: str) -> Workspace:
-    """Return the workspace of the test that gave `bump` in `spectrum`.
-
-    Its signal raises the background in the window alone if the test took the fit to all bins. If it took
-    the side bands, the signal is a fitted Gaussian peak.
-    """
-    is_local = not spectrum.terms  # a background from local fits has no parameters of its own
-    spectrum = fit_around_window(spectrum, bump.window) if is_local else spectrum
-    profile = select_bins(spectrum.edges, [bump.window])
-    if spectrum.terms > 1 and not np.isclose(spectrum.expected @ profile, bump.expected):
-        low, high = np.flatnonzero(profile)[[0, -1]].tolist()
-        if peak := Hypotheses(spectrum, 1, 2 * int(profile.sum())).find_peak((low, high + 1)):
-            spectrum = spectrum if is_local else spectrum.limit_terms(peak.terms + 1)
-            profile = np.diff(special.ndtr((np.arange(len(spectrum.edges)) - peak.centre) / peak.width))
-    background = BinnedLikelihood.from_spectrum(spectrum)
-    counts = background.expected * profile / (background.expected @ profile)
-    if is_local:
-        background = _recover_order(spectrum, counts, bump.local.z)
-    return build_workspace(background, SignalModel(counts), name)
-
-
-def _recover_order(spectrum: Spectrum, signal: Array, significance: float) -> BinnedLikelihood:
-    """Return the order of `spectrum` at which `signal` has the nearest `significance`.
-
-    The local model chooses the order of each window's test, and a result does not store it.
-    """
-
-    def compute_distance(model: BinnedLikelihood) -> float:
-        gain = fit_model(model).deviance - fit_model(model, signal).deviance
-        return abs(max(gain, 0) ** 0.5 - significance)
-
-    orders = range(spectrum.min_terms, len(spectrum.basis) + 1)
-    spectra = (replace(spectrum.limit_terms(terms), min_terms=terms) for terms in orders)
-    return min(map(BinnedLikelihood.from_spectrum, spectra), key=compute_distance)
 
 
 def _list_signal_samples(signal: SignalModel) -> Iterator[dict[str, Any]]:

@@ -18,7 +18,7 @@ from hepad.loading import define_analysis, extract_dataset, open_dataset, read_t
 from hepad.search.hunt import format_label
 from hepad.steps import Job
 from hepad.studies import summaries
-from hepad.studies.flaws import FlawTrial, run_flaw_trial, summarise_flaw_trials
+from hepad.studies.artefacts import ArtefactTrial, run_artefact_trial, summarise_artefact_trials
 from hepad.studies.hunts import Trial, Trials, run_injected_hunt, run_null_hunt
 from hepad.studies.nulls import Nulls, simulate_null_spectra
 from hepad.studies.performance import Performance, evaluate_scorer
@@ -30,10 +30,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class _FlawTrials:
+class _ArtefactTrials:
     """The flawed spectra of one job."""
 
-    trials: list[FlawTrial]
+    trials: list[ArtefactTrial]
 
 
 def run_scorer_study(job: Job) -> None:
@@ -79,12 +79,12 @@ def run_null_spectra(job: Job) -> None:
     )
 
 
-def run_flawed_spectra(job: Job) -> None:
-    """Write the verdicts on one batch of flawed spectra."""
+def run_artefact_spectra(job: Job) -> None:
+    """Write the verdicts on one batch of spectra with artefacts."""
     batch = int(job.wildcards["part"])
     count = job.config.studies.spectra // BATCHES
-    trials = [run_flaw_trial(batch * count + index, job.config.seed) for index in range(count)]
-    save_record(_FlawTrials(trials), job.output["result"])
+    trials = [run_artefact_trial(batch * count + index, job.config.seed) for index in range(count)]
+    save_record(_ArtefactTrials(trials), job.output["result"])
 
 
 def run_null_hunts(job: Job) -> None:
@@ -104,16 +104,18 @@ def write_calibration(job: Job) -> None:
 
     trials = _load_trials(job)
     nulls = summaries.join_batches([load_record(Nulls, path) for path in job.input["spectra"]])
-    flaw_trials = [trial for path in job.input["flaws"] for trial in load_record(_FlawTrials, path).trials]
+    artefact_trials = [
+        trial for path in job.input["artefacts"] for trial in load_record(_ArtefactTrials, path).trials
+    ]
     figures = {
         "hunts": {
             method: summaries.summarise_null_hunts(trials, method)
             for method in summaries.list_methods(trials)
         },
         "spectra": {record.model: summaries.summarise_null_spectra(record) for record in nulls},
-        "flaws": summarise_flaw_trials(flaw_trials) if flaw_trials else {},
+        "flaws": summarise_artefact_trials(artefact_trials) if artefact_trials else {},
     }
-    _write_study(job, build_calibration_report(trials, nulls, flaw_trials), figures)
+    _write_study(job, build_calibration_report(trials, nulls, artefact_trials), figures)
 
 
 def run_injection(job: Job) -> None:

@@ -16,20 +16,18 @@ from hepad.search.segments import bin_segments
 from hepad.search.settings import HuntSettings
 from hepad.search.smooth import SmoothModel
 from hepad.search.threshold import fit_threshold
-from hepad.stats.bumphunter import hunt_bump
 from hepad.stats.rankings import make_selections
-from hepad.stats.search import search_counts
+from hepad.stats.result import SpectrumSearch
+from hepad.stats.search import search_counts, search_spectrum
 from hepad.stats.selection_scan import hunt_selections
 from hepad.stats.settings import COLLISION_ENERGY, BumpSettings
 from hepad.stats.spectrum import (
     Spectrum,
-    fit_dijet_function,
-    fit_flat_cut,
     known_background,
+    make_flat_cut_spectrum,
     reference_sample,
     sum_weights,
 )
-from hepad.stats.windows import compute_local_log_p, make_windows
 from hepad.studies.sampling import compute_ua2_density, draw_log_uniform
 
 LEVELS = np.array([1e-1, 1e-2, 1e-3, 1e-4])
@@ -65,9 +63,13 @@ def simulate_null_spectra(
     def simulate_spectrum() -> _Outcome:
         if model == "smooth_model":
             return _scan_smooth_model(background, settings, rng)
+        seed = int(rng.integers(2**32))
         if model in _SEARCH_ENERGIES:
-            return _search_counts(_SEARCH_ENERGIES[model], scan, rng)
-        return _scan_spectrum(_MODELS[model](rng), scan, rng)
+            observed = rng.poisson(_draw_means(rng))
+            return _read_outcome(
+                search_counts(_EDGES, observed, scan, energy=_SEARCH_ENERGIES[model], seed=seed)
+            )
+        return _read_outcome(search_spectrum(_MODELS[model](rng), scan, seed=seed))
 
     draws = [simulate_spectrum() for _ in range(count)]
     exceedance_counts = [(local[:, None] <= np.log(LEVELS)).sum(axis=0) for _, local in draws]
@@ -85,10 +87,6 @@ def _draw_means(rng: np.random.Generator) -> Array:
     points = _EDGES[:-1, None] + np.diff(_EDGES)[:, None] * (np.arange(16) + 0.5) / 16
     means = _draw_density(points, rng).mean(axis=1) * np.diff(_EDGES)
     return means / means.sum() * draw_log_uniform(3e3, 5e5, rng)
-
-
-def _draw_dijet_function(rng: np.random.Generator) -> Spectrum:
-    return fit_dijet_function(_EDGES, rng.poisson(_draw_means(rng)))
 
 
 def _draw_sidebands(rng: np.random.Generator) -> Spectrum:
@@ -120,32 +118,26 @@ def _draw_flat_cut(rng: np.random.Generator) -> Spectrum:
     drift = np.sin(rng.uniform(1, 4) * np.log(mass / 3000) + rng.uniform(0, 2 * np.pi))
     ranks = compute_normal_ranks(rng.normal(0.5 * drift, 1 + 0.15 * drift))
     passing = ranks > fit_threshold(ranks, mass, float(rng.choice([90, 99])))(mass)
-    return fit_flat_cut(_EDGES, np.histogram(mass[passing], _EDGES)[0], np.histogram(mass, _EDGES)[0])
+    return make_flat_cut_spectrum(
+        _EDGES, np.histogram(mass[passing], _EDGES)[0], np.histogram(mass, _EDGES)[0]
+    )
 
 
 _MODELS = {
-    "dijet_function": _draw_dijet_function,
     "sidebands": _draw_sidebands,
     "reference_sample": _draw_reference_sample,
     "weighted_reference": _draw_weighted_reference,
     "flat_cut": _draw_flat_cut,
 }
-# The `energy` of each study of `search_counts`: with only the local model, and with its model choice.
-_SEARCH_ENERGIES = {"local_model": None, "model_choice": COLLISION_ENERGY}
+_SEARCH_ENERGIES = {"dijet_function": COLLISION_ENERGY, "smooth_function": None}
 
 
-def _search_counts(energy: float | None, scan: BumpSettings, rng: np.random.Generator) -> _Outcome:
+def _read_outcome(search: SpectrumSearch) -> _Outcome:
     """The p-value is 1 if the leading test fails a check, as it is in a hunt."""
-    observed = rng.poisson(_draw_means(rng))
-    test = search_counts(_EDGES, observed, scan, energy=energy, seed=int(rng.integers(2**32))).tests[0]
+    test = search.tests[0]
     tomography = test.hunt.tomography
     local = np.pad(tomography.log_p, (0, tomography.window_count - len(tomography.log_p)))
     return 1.0 if test.verdict == "invalid" else test.hunt.global_p.p, local
-
-
-def _scan_spectrum(spectrum: Spectrum, scan: BumpSettings, rng: np.random.Generator) -> _Outcome:
-    local = compute_local_log_p(spectrum.observed.astype(float), spectrum.model, make_windows(spectrum, scan))
-    return hunt_bump(spectrum, scan, seed=int(rng.integers(2**32))).global_p.p, local
 
 
 def _scan_smooth_model(background: Channel, settings: HuntSettings, rng: np.random.Generator) -> _Outcome:

@@ -11,15 +11,16 @@ from hepad.simulation.processes import Process
 
 BACKGROUND_MODELS = (
     "dijet_function",
+    "smooth_function",
     "flat_cut",
     "sidebands",
     "reference_sample",
     "weighted_reference",
     "smooth_model",
-    "local_model",
-    "model_choice",
 )
-BATCHES = 4  # jobs among which the null hunts, the flawed spectra, or one model's null spectra are divided
+BATCHES = (
+    4  # jobs among which the null hunts, the spectra with artefacts, or one model's null spectra are divided
+)
 SignalName = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]*$")]  # it is part of file names
 _BENCHMARK_SIGNALS: dict[str, Process | Path] = {
     "two_prongs": Process.parse("xy:4000:3500:500,100"),
@@ -45,7 +46,7 @@ class StudySettings(Settings):
     extra_methods: tuple[MethodName, ...] = ()
     """Methods to study besides those of the hunt."""
     spectra: int = Field(2000, ge=0, multiple_of=BATCHES)
-    """Calibration: null spectra for each background model, and flawed spectra; a multiple of 4, or 0."""
+    """Calibration: spectra for each background model, and with artefacts; a multiple of 4, or 0."""
     parts: int = Field(40, ge=2)
     """Calibration: disjoint parts of the data set, each hunted from scratch."""
     signals: dict[str, Annotated[tuple[PositiveInt, ...], Field(min_length=1)]] = Field(default_factory=dict)

@@ -44,7 +44,7 @@ def compute_blind_measurements(
             return BlindMeasurements(measurement, (), notes)
     for channel in split_channels(dataset, analysis):
         try:
-            record, failure_count = compute_peak_limits(channel, settings)
+            record, failure_count = compute_peak_limits(hunt, channel, settings)
         except Unsupported as reason:
             notes.append(f"No limits in the {channel.name} channel: {reason}.")
             continue

@@ -15,7 +15,7 @@ from hepad.data.exports import (
     write_root,
     write_submission,
 )
-from hepad.stats.workspace import build_bump_workspace
+from hepad.stats.bump_workspace import build_bump_workspace
 from hepad.unblinding.record import BlindResult
 
 
@@ -28,7 +28,7 @@ def write_workspace(blind: BlindResult, path: Path) -> None:
     """Write the pyhf workspace of the leading selection's spectrum, with the signal of its test."""
     finding = blind.hunt.finding
     hunt, name = finding.test.hunt, f"{finding.method}, {finding.channel}, {finding.test.selection}"
-    content = build_bump_workspace(hunt.spectrum, hunt.bump, name).content
+    content = build_bump_workspace(hunt, name).content
     with write_atomically(path) as temporary_path:
         temporary_path.write_text(json.dumps(content))
 

@@ -13,9 +13,8 @@ from scipy import special
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array
 from hepad.stats.estimates import Estimate, Projection
-from hepad.stats.glm import TERM_PENALTY
+from hepad.stats.fitting.model import compute_polynomials
 from hepad.stats.peaks import PeakFit, compute_peak_fractions, fit_peak
-from hepad.stats.spectrum import compute_polynomials
 
 # The parameters: the position in initial widths, ln(width / initial width), the log-odds of the tails'
 # fraction, ln(skew), and ln(width of the tails / that of the core).
@@ -27,6 +26,7 @@ _SHAPE_ERROR = 0.03  # relative, in each bin of a real peak
 _MIN_OPEN_BINS = 10
 _MIN_EVENTS = 5
 _EVENTS_PER_TERM = 25  # in the side bands, for each term beyond a straight line
+_TERM_PENALTY = 1.0  # in ln L: Akaike's criterion
 _MIN_TERMS, _MAX_TERMS = 3, 5
 
 
@@ -92,7 +92,7 @@ def fit_spectrum_peak(
     terms = min(_MIN_TERMS, max_terms)
     # Beneath a large peak, a further term could gain this much by correcting the peak's shape.
     signal, background = fit_terms(terms).signal, fit_terms(terms).background
-    penalty = TERM_PENALTY + np.sum((_SHAPE_ERROR * signal) ** 2 / (np.abs(signal) + background + 1e-9))
+    penalty = _TERM_PENALTY + np.sum((_SHAPE_ERROR * signal) ** 2 / (np.abs(signal) + background + 1e-9))
     while terms < max_terms and fit_terms(terms + 1).cost < fit_terms(terms).cost - penalty:
         terms += 1
     terms += extra_terms

@@ -8,10 +8,10 @@ from hepad.analysis.channel import Channel
 from hepad.core.types import Array, Interval
 from hepad.measurement.record import Answer, Measurement
 from hepad.measurement.variations import FitOptions, compute_variations, select_parity
-from hepad.search.binning import find_open_bins
 from hepad.search.event_list import compute_selection_mask
 from hepad.search.results import SelectionResult
 from hepad.stats.estimates import Estimate, format_estimate
+from hepad.stats.spectrum import select_bins
 from hepad.unblinding.spectrum_fit import PeakShape, SpectrumPeak, fit_spectrum_peak
 
 _WIDTHS_PER_WINDOW = 4.0
@@ -36,14 +36,14 @@ def measure_spectrum_peak(
     window = test.hunt.bump.window
     is_selected = compute_selection_mask(test, channel)
     limits = Interval(*test.hunt.spectrum.edges[[0, -1]].tolist())
-    flaws = [exclusion.interval for exclusion in test.exclusions]
-    masks = (*channel.variable.masks, *(flaw for flaw in flaws if flaw.low < flaw.high))
+    artefacts = [exclusion.interval for exclusion in test.exclusions if exclusion.interval != limits]
+    masks = (*channel.variable.masks, *(interval for interval in artefacts if interval.low < interval.high))
 
     def fit_events(mass: Array, shape: PeakShape, options: FitOptions) -> SpectrumPeak:
         edges = _make_edges(shape, limits, options.bin_scale)
         neighbours = (_include_tails(other, shape) for other in other_windows)
         counts = np.histogram(mass, edges)[0]
-        is_unmasked = find_open_bins(edges, (*masks, *neighbours))
+        is_unmasked = ~select_bins(edges, (*masks, *neighbours))
         return fit_spectrum_peak(edges, counts, is_unmasked, shape, options.extra_terms)
 
     initial = PeakShape(test.peak_mass or window.centre, (window.high - window.low) / _WIDTHS_PER_WINDOW)

@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 
 from hepad.core.errors import Unsupported
 from hepad.stats import poisson_fit
-from hepad.stats.bumphunter import find_bump
+from hepad.stats.bump_workspace import build_bump_workspace
 from hepad.stats.likelihood import (
     BinnedLikelihood,
     SignalModel,
@@ -20,9 +20,15 @@ from hepad.stats.likelihood import (
     join_spectra,
 )
 from hepad.stats.limits import LimitCalculator, compute_limit
+from hepad.stats.search import search_spectrum
 from hepad.stats.settings import BumpSettings
-from hepad.stats.spectrum import fit_dijet_function, fit_fixed_shape, fit_flat_cut, reference_sample
-from hepad.stats.workspace import build_bump_workspace, build_joint_workspace, build_workspace
+from hepad.stats.spectrum import (
+    fit_fixed_shape,
+    make_flat_cut_spectrum,
+    make_smooth_spectrum,
+    reference_sample,
+)
+from hepad.stats.workspace import build_joint_workspace, build_workspace
 
 EDGES = np.geomspace(2800, 6000, 25)
 FALLING = (EDGES[:-1] / 2800) ** -8
@@ -177,17 +183,28 @@ def test_the_expected_significance_of_counting_is_the_asimov_formula():
     ("fit_spectrum", "scale", "events"),
     [
         (lambda counts, rng: fit_fixed_shape(EDGES, counts, FALLING, "smooth model"), 20, 30),
-        (lambda counts, rng: fit_dijet_function(EDGES, counts), 20_000, 850),
-        (lambda counts, rng: fit_flat_cut(EDGES, counts, counts + rng.poisson(9000 * FALLING)), 1000, 200),
+        (lambda counts, rng: make_smooth_spectrum(EDGES, counts), 20_000, 850),
+        (lambda counts, rng: make_smooth_spectrum(EDGES, counts), 60, 50),
+        (
+            lambda counts, rng: make_smooth_spectrum(EDGES, counts // np.where(EDGES[1:] < 3200, 4, 1)),
+            20_000,
+            1100,
+        ),
+        (
+            lambda counts, rng: make_flat_cut_spectrum(EDGES, counts, counts + rng.poisson(9000 * FALLING)),
+            1000,
+            200,
+        ),
         (lambda counts, rng: reference_sample(EDGES, counts, rng.poisson(700 * FALLING)), 1000, 260),
     ],
-    ids=["smooth model", "dijet function", "flat cut", "reference sample"],
+    ids=["smooth model", "smooth function", "few events", "step", "flat cut", "reference sample"],
 )
 def test_the_workspace_of_a_test_has_its_local_significance(fit_spectrum, scale, events):
     rng = np.random.default_rng(1)
     spectrum = fit_spectrum(rng.poisson(scale * FALLING + events * make_peak(3800, 0.03)), rng)
-    bump = find_bump(spectrum, BumpSettings(width_max=6))
-    space = pyhf.Workspace(build_bump_workspace(spectrum, bump, "test").content)
+    hunt = search_spectrum(spectrum, BumpSettings(width_max=6, precision=0.2)).hunt
+    bump = hunt.bump
+    space = pyhf.Workspace(build_bump_workspace(hunt, "test").content)
     p_value = pyhf.infer.hypotest(0, space.data(space.model()), space.model(), test_stat="q0")
     assert 4.5 < bump.local.z < 9
-    assert -special.ndtri(float(p_value)) == pytest.approx(bump.local.z, abs=1)
+    assert -special.ndtri(float(p_value)) == pytest.approx(bump.local.z, abs=0.5)

@@ -1,26 +1,21 @@
-"""Flawed spectra claim nothing, and peaks are found in spite of flaws and of each other."""
+"""Spectra with artefacts claim nothing, and peaks are found in spite of artefacts and of each other."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import special, stats
 
 import hepad
 from hepad.core.errors import InputError
 from hepad.core.files import load_record, save_record
-from hepad.search.settings import HuntSettings
-from hepad.stats.binning import MAX_BINS, make_resolution_edges
 from hepad.stats.result import SpectrumSearch
 from hepad.stats.search import search_spectrum
 from hepad.stats.settings import BumpSettings
 from hepad.stats.spectrum import reference_sample
-from hepad.studies.flaws import run_flaw_study, summarise_flaw_trials
-from hepad.studies.nulls import simulate_null_spectra
-from hepad.studies.summaries import summarise_null_spectra
+from hepad.studies.artefacts import run_artefact_study, summarise_artefact_trials
 
 DIJET_EDGES = np.geomspace(1100, 8000, 61)
 DIPHOTON_EDGES = np.linspace(100, 160, 61)
-BOTH_MODELS = pytest.mark.parametrize("energy", [13_000, None], ids=["model choice", "local model"])
+BOTH_MODELS = pytest.mark.parametrize("energy", [13_000, None], ids=["dijet function", "smooth function"])
 
 
 def integrate_density(density, edges, event_count):
@@ -49,33 +44,33 @@ def run_search(edges, observed, expected=None, **options):
     return hepad.bumphunt(edges, observed, expected, precision=0.2, threads=1, **options).summary()
 
 
-def assert_left_out(result, cause, low, high):
+def assert_artefact(result, cause, low, high):
     (exclusion,) = result["exclusions"]
     assert cause in exclusion["reason"]
     assert exclusion["interval"][0] <= low * (1 + 1e-9) and exclusion["interval"][1] >= high * (1 - 1e-9)
 
 
 @BOTH_MODELS
-def test_a_slight_turn_on_is_left_out(energy):
+def test_a_slight_turn_on_is_fitted(energy):
     expected = make_dijet_background(DIJET_EDGES, 7e6)
     expected[:2] *= [0.97, 0.991]
     result = run_search(DIJET_EDGES, draw_counts(expected), energy=energy)
     assert result["verdict"] == "none"
-    assert_left_out(result, "turn-on", *DIJET_EDGES[:2])
+    assert_artefact(result, "turn-on", *DIJET_EDGES[:2])
 
 
 @BOTH_MODELS
-def test_a_wide_turn_on_is_left_out(energy):
+def test_a_wide_turn_on_is_fitted(energy):
     edges = np.linspace(2300, 6000, 38)
     expected = make_dijet_background(edges, 2e5) * special.ndtr((edges[:-1] - 2380) / 130)
     result = run_search(edges, draw_counts(expected), energy=energy)
     assert result["verdict"] == "none"
-    assert_left_out(result, "turn-on", 2300, 2500)
+    assert_artefact(result, "turn-on", 2300, 2500)
 
 
 @BOTH_MODELS
 @pytest.mark.parametrize("overflow", [0, 1200])
-def test_an_overflow_bin_is_left_out(energy, overflow):
+def test_an_overflow_bin_is_fitted(energy, overflow):
     edges = np.linspace(600, 2600, 11)
     observed = draw_counts(integrate_density(lambda mass: mass**-3.0, edges, 60_000))
     observed[-1] += overflow
@@ -85,12 +80,12 @@ def test_an_overflow_bin_is_left_out(energy, overflow):
 
 
 @BOTH_MODELS
-def test_a_blinded_window_is_left_out(energy):
+def test_a_blinded_window_is_fitted(energy):
     observed = draw_counts(make_exponential(DIPHOTON_EDGES, 600))
     observed[20:30] = 0
     result = run_search(DIPHOTON_EDGES, observed, energy=energy)
     assert result["verdict"] == "none"
-    assert_left_out(result, "blinded", 120, 130)
+    assert_artefact(result, "blinded", 120, 130)
 
 
 @BOTH_MODELS
@@ -101,11 +96,11 @@ def test_a_peak_is_found_beyond_a_step(energy, ratio):
     observed = draw_counts(expected + make_gaussian(DIPHOTON_EDGES, 140, 1.2, 2500))
     result = run_search(DIPHOTON_EDGES, observed, energy=energy)
     assert (result["verdict"], result["mass"]) == ("discovery", pytest.approx(140, abs=0.6))
-    assert_left_out(result, "step", 115, 115)
+    assert_artefact(result, "step", 115, 115)
 
 
 @pytest.mark.parametrize("model", ["known", "side bands", "reference"])
-def test_flaws_are_left_out_of_a_given_model(model):
+def test_artefacts_are_fitted_in_a_given_model(model):
     expected = make_exponential(DIPHOTON_EDGES, 1e6)
     efficiency = np.r_[0.6, 0.9, np.ones(28), np.zeros(4), np.ones(25), 3]
     observed = draw_counts(expected * efficiency + make_gaussian(DIPHOTON_EDGES, 115, 1.2, 3500))
@@ -210,7 +205,7 @@ def test_the_result_does_not_depend_on_the_unit(scale):
     )
     result = run_search(scale * DIPHOTON_EDGES, observed)
     assert (result["verdict"], result["mass"]) == ("discovery", pytest.approx(125 * scale, rel=0.004))
-    assert result["background"] == ("local side bands" if scale > 1 else "dijet function")
+    assert result["background"] == ("smooth function" if scale > 1 else "dijet function")
 
 
 @BOTH_MODELS
@@ -220,12 +215,12 @@ def test_a_deficit_is_found(energy):
     assert (result["verdict"], result["mass"]) == ("discovery", pytest.approx(125, abs=0.6))
 
 
-@pytest.mark.parametrize("model", ["dijet function", "local side bands", "known"])
+@pytest.mark.parametrize("model", ["dijet function", "smooth function", "known"])
 def test_masked_bins_do_not_affect_the_result(model):
     expected = make_exponential(DIPHOTON_EDGES, 1e5)
     observed = draw_counts(expected)
     changed = observed + 5000 * (abs(np.arange(60) - 25) < 3)
-    options = {"known": {"expected": expected}, "local side bands": {"energy": None}}.get(model, {})
+    options = {"known": {"expected": expected}, "smooth function": {"energy": None}}.get(model, {})
     first, second = (run_search(DIPHOTON_EDGES, x, mask=(122.5, 128), **options) for x in (observed, changed))
     assert first == second
     assert (first["verdict"], first["background"]) == ("none", model)
@@ -238,30 +233,13 @@ def test_a_bad_mask_is_rejected(mask):
         run_search(DIPHOTON_EDGES, np.full(60, 9), mask=mask)
 
 
-@pytest.mark.parametrize("model", ["local_model", "model_choice"])
-def test_the_whole_search_is_calibrated(model):
-    nulls = simulate_null_spectra(model, 150, None, HuntSettings(), 0)
-    assert stats.kstest(nulls.global_p, "uniform").pvalue > 0.005
-    assert summarise_null_spectra(nulls)["local_rate_over_level"][1] < 1.5
-
-
-def test_the_study_of_flawed_spectra():
-    counts = summarise_flaw_trials(run_flaw_study(24))["all"]
+def test_the_study_of_artefacts():
+    counts = summarise_artefact_trials(run_artefact_study(30))["all"]
     assert counts["discovery"] == counts["evidence"] == 0
     assert counts["peaks_discovered"] >= 0.75 * counts["peaks_injected"] > 0
 
 
 def test_the_resonances_of_the_cms_dimuon_spectrum(shared):
-    masses = pd.read_parquet(shared / "cms_dimuon_2011.parquet")["M"].to_numpy()
-    edges = make_resolution_edges(masses, 0.01)
-    result = run_search(edges, np.histogram(masses, edges)[0], energy=None, resolution=0.01)
-    actual = sorted(excess["mass"] for excess in result["excesses"] if excess["verdict"] == "discovery")
+    result = hepad.hunt(shared / "cms_dimuon_2011.parquet", mass="M", resolution=0.01).summary()
+    actual = sorted(excess["mass"] for excess in result["excesses"])
     assert actual == pytest.approx([0.7827, 1.0195, 3.0969, 3.6861, 9.4604, 10.0234, 91.188], rel=0.01)
-
-
-def test_resolution_edges_skip_outliers_and_are_limited():
-    values = np.r_[np.geomspace(10, 100, 5000), -1, 0, np.nan, 1e-5, 1e9]
-    edges = make_resolution_edges(values, 0.02)
-    assert (edges[0], edges[-1]) == pytest.approx((10, 106), rel=0.01)
-    assert np.diff(np.log(edges)) == pytest.approx(0.01, rel=0.01)
-    assert len(make_resolution_edges(values, 1e-5)) == MAX_BINS + 1

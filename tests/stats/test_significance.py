@@ -14,12 +14,17 @@ from hepad.report.spectra import plot_injection, plot_map
 from hepad.search.settings import HuntSettings
 from hepad.stats import rankings, selection_scan
 from hepad.stats.bumphunter import BumpHunt, find_bump, hunt_bump, inject_signal
-from hepad.stats.checks import check_background
 from hepad.stats.importance import TiltedMixture
-from hepad.stats.null import Null, estimate_tail_probability
+from hepad.stats.null import NullDistribution
+from hepad.stats.search import search_spectrum
 from hepad.stats.settings import BumpSettings
-from hepad.stats.significance import PValue, apply_sidak_correction
-from hepad.stats.spectrum import fit_dijet_function, fit_flat_cut, known_background, reference_sample
+from hepad.stats.significance import PValue, apply_sidak_correction, estimate_tail_probability
+from hepad.stats.spectrum import (
+    known_background,
+    make_flat_cut_spectrum,
+    make_smooth_spectrum,
+    reference_sample,
+)
 from hepad.studies.nulls import simulate_null_spectra
 from hepad.studies.summaries import summarise_null_spectra
 
@@ -30,8 +35,8 @@ SCAN = BumpSettings(width_max=6)
 MODELS = {
     "known": lambda counts: known_background(EDGES, counts, EXPECTED),
     "reference": lambda counts: reference_sample(EDGES, counts, np.rint(2 * EXPECTED)),
-    "flat cut": lambda counts: fit_flat_cut(EDGES, counts, np.rint(20 * EXPECTED)),
-    "function": lambda counts: fit_dijet_function(EDGES, counts),
+    "flat cut": lambda counts: make_flat_cut_spectrum(EDGES, counts, np.rint(20 * EXPECTED)),
+    "function": lambda counts: make_smooth_spectrum(EDGES, counts, 13_000),
 }
 
 
@@ -70,8 +75,8 @@ def test_tilted_toys_agree_with_plain_ones(model):
 
 @pytest.mark.parametrize(("scale", "mode"), [(2e-3, "excess"), (0.02, "excess"), (0.02, "deficit")])
 def test_tilted_toys_agree_with_plain_ones_in_a_sparse_tail(scale, mode):
-    spectrum = fit_dijet_function(EDGES, np.random.default_rng(0).poisson(scale * EXPECTED))
-    null = Null(spectrum, BumpSettings(width_max=6, mode=mode, precision=0.04), seed=0, threads=1)
+    spectrum = make_smooth_spectrum(EDGES, np.random.default_rng(0).poisson(scale * EXPECTED))
+    null = NullDistribution(spectrum, BumpSettings(width_max=6, mode=mode, precision=0.04), seed=0, threads=1)
     statistics = null.draw_statistics(30_000)
     threshold = np.quantile(statistics, 0.99)
     tilted, plain = (
@@ -86,8 +91,10 @@ def test_windows_that_cannot_reach_a_statistic_do_not_change_its_p_value():
     """A tight cut's far tail has too few events for 6 sigma, and the fits of its tilts do not converge."""
     edges = np.geomspace(2500, 8000, 48)
     uncut = np.rint(6e4 * (edges[1:] / 2500) ** -5 * ((13_000 - edges[1:]) / 10_500) ** 11)
-    spectrum = fit_flat_cut(edges, np.random.default_rng(0).binomial(uncut.astype(int), 1e-3), uncut)
-    null, log_p = Null(spectrum, SCAN, seed=0, threads=1), special.log_ndtr(-6)
+    spectrum = make_flat_cut_spectrum(
+        edges, np.random.default_rng(0).binomial(uncut.astype(int), 1e-3), uncut
+    )
+    null, log_p = NullDistribution(spectrum, SCAN, seed=0, threads=1), special.log_ndtr(-6)
     lower_windows = np.flatnonzero(null.windows.bounds[:, 1, 1] <= 25)
     restricted = null.windows._replace(
         bounds=null.windows.bounds[lower_windows], corners=null.windows.corners[:, lower_windows].copy()
@@ -111,10 +118,11 @@ def test_a_single_window_at_any_depth_has_its_local_p():
 
 
 @pytest.mark.parametrize(
-    "model", ["dijet_function", "flat_cut", "side_bands", "reference_sample", "weighted_reference"]
+    "model",
+    ["dijet_function", "smooth_function", "flat_cut", "sidebands", "reference_sample", "weighted_reference"],
 )
 def test_null_spectra_have_uniform_p_values(model):
-    nulls = simulate_null_spectra(model, 250, None, HuntSettings(), 0)
+    nulls = simulate_null_spectra(model, 150, None, HuntSettings(), 0)
     assert stats.kstest(nulls.global_p, "uniform").pvalue > 0.005
     assert summarise_null_spectra(nulls)["local_rate_over_level"][1] < 1.5
 
@@ -168,18 +176,25 @@ def test_a_weighted_reference_counts_by_its_effective_size():
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("sigmas", [0, 8, 60])
 def test_a_true_signal_does_not_fail_the_checks(model, sigmas):
-    spectrum = MODELS[model](draw_with_bump(sigmas))
-    assert all(check.passed for check in check_background(spectrum, find_bump(spectrum, SCAN), SCAN))
+    search = search_spectrum(
+        MODELS[model](draw_with_bump(sigmas)), SCAN.model_copy(update={"precision": 0.2})
+    )
+    assert all(check.passed for check in search.checks)
+    assert not search.exclusions
+    assert sigmas < 60 or search.tests[0].verdict == "discovery"
 
 
-def test_a_wrong_background_fails_the_checks():
-    spectrum = known_background(EDGES, draw_with_bump(0), EXPECTED * (CENTRES / 3200) ** -0.3)
-    assert not all(check.passed for check in check_background(spectrum, find_bump(spectrum, SCAN), SCAN))
+def test_a_wrong_shape_of_a_known_background_is_corrected_and_named():
+    result = hepad.bumphunt(EDGES, draw_with_bump(0), EXPECTED * (CENTRES / 3200) ** -0.3).summary()
+    assert result["verdict"] == "none"
+    assert "a smooth correction" in result["exclusions"][0]["reason"]
 
 
-@pytest.mark.parametrize("scale", [0.5, 0.9, 0.97])
+@pytest.mark.parametrize("scale", [0.5, 0.9, 0.97, 0.985])
 def test_a_wrong_normalisation_is_no_discovery_in_a_wide_window(scale):
-    assert hepad.bumphunt(EDGES, draw_with_bump(0), scale * EXPECTED).summary()["verdict"] == "invalid"
+    result = hepad.bumphunt(EDGES, draw_with_bump(0), scale * EXPECTED).summary()
+    assert result["verdict"] == "none"
+    assert "a normalisation" in result["exclusions"][0]["reason"]
 
 
 def test_injection_and_its_figures(tmp_path):

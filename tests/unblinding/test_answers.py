@@ -14,7 +14,7 @@ from hepad.simulation.processes import Process
 from hepad.stats.glm import orthonormalise_basis
 from hepad.stats.limits import compute_upper_limit
 from hepad.stats.peaks import compute_peak_fractions, fit_peak
-from hepad.stats.spectrum import fit_dijet_function
+from hepad.stats.spectrum import make_smooth_spectrum
 
 
 def test_the_pulls_of_a_peak_fit_are_standard():
@@ -74,10 +74,10 @@ def test_the_answers_for_a_simulated_signal_agree_with_the_truth(values):
 def test_the_expected_limit_agrees_with_toys(mass):
     """With as much signal as the median limit, 2.5% of toys fit none or less: CLs = 2.5% / 50%."""
     edges, rng = np.geomspace(2800, 6000, 25), np.random.default_rng(0)
-    spectrum = fit_dijet_function(edges, np.rint(9000 * (edges[:-1] / 2800) ** -8))
+    spectrum = make_smooth_spectrum(edges, np.rint(9000 * (edges[:-1] / 2800) ** -8))
     limit = compute_upper_limit(spectrum, mass, 0.045)
     shape = np.diff(special.ndtr((edges / mass - 1) / 0.045))
-    design = spectrum.model.basis[: spectrum.terms].T
+    design = spectrum.model.basis.T
     toys = rng.poisson(spectrum.expected + limit.expected[2] * shape, (150, 24))
     fitted = np.array(
         [fit_peak(toy, spectrum.expected, design, lambda _: shape, np.zeros(0)).values[0] for toy in toys]
@@ -91,11 +91,13 @@ def test_the_expected_limit_agrees_with_toys(mass):
 def test_the_expected_limit_equals_that_of_the_exact_profile_likelihood(events, highest, mass):
     """Without signal, the median limit is where the likelihood ratio reaches 1.96^2, empty bins or not."""
     edges = np.geomspace(2800, highest, 31)
-    spectrum = fit_dijet_function(edges, np.random.default_rng(0).poisson(events * (edges[:-1] / 2800) ** -9))
+    spectrum = make_smooth_spectrum(
+        edges, np.random.default_rng(0).poisson(events * (edges[:-1] / 2800) ** -9)
+    )
     signal = compute_upper_limit(spectrum, mass, 0.045).expected[2] * np.diff(
         special.ndtr((edges / mass - 1) / 0.045)
     )
-    basis = orthonormalise_basis(spectrum.model.basis[: spectrum.terms], spectrum.expected)[0]
+    basis = orthonormalise_basis(spectrum.model.basis, spectrum.expected)[0]
 
     def compute_deviance(shift):
         return 2 * special.kl_div(spectrum.expected, spectrum.expected * np.exp(shift @ basis) + signal).sum()

@@ -16,7 +16,7 @@ from hepad.report.performance import build_performance_report
 from hepad.search.execution import train_method
 from hepad.search.frozen import save_frozen
 from hepad.search.methods import get_method
-from hepad.studies.flaws import FlawTrial
+from hepad.studies.artefacts import ArtefactTrial
 from hepad.studies.hunts import COMBINED_HUNT, measure_method_significance, run_injected_hunt, run_null_hunt
 from hepad.studies.nulls import simulate_null_spectra
 from hepad.studies.performance import evaluate_scorer
@@ -85,14 +85,14 @@ def test_the_performance_study_tries_each_decorrelation(tmp_path):
     assert "mass reweighting" in " ".join(read_pages(tmp_path / "study.pdf"))
 
 
-def test_the_calibration_target_takes_flawed_spectra_the_reference_and_frozen_models(tmp_path):
+def test_the_calibration_target_takes_artefacts_the_reference_and_frozen_models(tmp_path):
     for name in ("qcd", "simulation"):
         make_toy_table(100).to_parquet(tmp_path / f"{name}.parquet")
     (tmp_path / "trained_models").mkdir()
     (tmp_path / "trained_models" / "pae.safetensors").touch()
     dataset = {"files": ["qcd.parquet"], "reference": ["simulation.parquet"], "frozen": "trained_models"}
     plan = run_snakemake(tmp_path, {"datasets": {"qcd": dataset}}, "results/qcd_calibration.pdf", "-n", "-p")
-    assert plan.count("step studies:run_flawed_spectra") == 4
+    assert plan.count("step studies:run_artefact_spectra") == 4
     commands = [line for line in plan.splitlines() if "step studies:run_null_hunts" in line]
     assert len(commands) == 4
     assert all("trained_models" in line and "qcd/reference/0.parquet" in line for line in commands)
@@ -137,18 +137,18 @@ def test_the_studies_apply_frozen_models_instead_of_training(tmp_path):
     )
 
 
-def test_the_calibration_report_counts_the_verdicts_on_null_and_flawed_spectra(tmp_path):
+def test_the_calibration_report_counts_the_verdicts_on_spectra(tmp_path):
     dataset, analysis = make_toy_dataset(2000)
     trial = run_null_hunt(
         dataset, analysis, 0, 1, SETTINGS.model_copy(update={"methods": ("inclusive",)}), ()
     )
     nulls = simulate_null_spectra("sidebands", 4, None, SETTINGS, 0)
-    flaw_trials = [
-        FlawTrial("gap", 30, 1000, "dijet function", "none", 0.0, True),
-        FlawTrial("gap", 10, 1000, "dijet function", "invalid", 0.0, None),
-        FlawTrial("step", 30, 1000, "dijet function", "evidence", 3.1, False),
+    artefact_trials = [
+        ArtefactTrial("gap", 30, 1000, "dijet function", "none", 0.0, True),
+        ArtefactTrial("gap", 10, 1000, "dijet function", "invalid", 0.0, None),
+        ArtefactTrial("step", 30, 1000, "dijet function", "evidence", 3.1, False),
     ]
-    write_pdf(build_calibration_report([trial], [nulls], flaw_trials), tmp_path / "calibration.pdf")
+    write_pdf(build_calibration_report([trial], [nulls], artefact_trials), tmp_path / "calibration.pdf")
     text = " ".join(read_pages(tmp_path / "calibration.pdf"))
     assert "4 spectra a model" in text
     assert "gap 2 1 1 0 0 1 1 step 1 0 0 1 0 1 0 all 3 1 1 1 0 2 1" in text

@@ -50,15 +50,15 @@ use rule null_hunts as null_spectra with:
         step="studies:run_null_spectra",
 
 
-rule flawed_spectra:
+rule artefact_spectra:
     output:
-        result=f"{STUDY}/flaws_{{part}}.json",
+        result=f"{STUDY}/artefacts_{{part}}.json",
     log:
-        f"{STUDY_LOGS}/flaws_{{part}}.log",
+        f"{STUDY_LOGS}/artefacts_{{part}}.log",
     params:
         settings=pass_settings("seed", studies=["spectra"]),
         files=pass_files,
-        step="studies:run_flawed_spectra",
+        step="studies:run_artefact_spectra",
     resources:
         **get_resources(mb=1000, minutes=120),
     conda:
@@ -136,8 +136,8 @@ def list_study_results(wildcards):
     if wildcards.study == "calibration":
         spectra = [f"{work}/spectra_{model}_{part}.json" for model in BACKGROUND_MODELS for part in range(BATCHES)]
         hunts = [f"{work}/hunts_{part}.json" for part in range(BATCHES)]
-        flaws = [f"{work}/flaws_{part}.json" for part in range(BATCHES)]
-        return {"trials": hunts, "spectra": spectra if study.spectra else [], "flaws": flaws if study.spectra else []}
+        artefacts = [f"{work}/artefacts_{part}.json" for part in range(BATCHES)]
+        return {"trials": hunts, "spectra": spectra if study.spectra else [], "artefacts": artefacts if study.spectra else []}
     injections = [(signal, count) for signal, counts in study.signals.items() for count in counts]
     return {"trials": [f"{work}/{s}/{n}_{part}.json" for s, n in injections for part in range(study.injections)]}
 

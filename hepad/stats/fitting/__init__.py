@@ -1,0 +1,1 @@
+"""One penalised likelihood for a spectrum: its smooth shape, artefacts and peaks."""

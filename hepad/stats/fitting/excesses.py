@@ -1,0 +1,161 @@
+"""The significance of each excess over a fitted background."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import optimize
+
+from hepad.core.types import Array
+from hepad.stats.fitting.model import BackgroundModel
+from hepad.stats.fitting.moves import apply_moves
+from hepad.stats.fitting.prediction import BackgroundFit, compute_peak_link, predict_bins
+from hepad.stats.fitting.proposals import WIDTHS
+from hepad.stats.fitting.solver import compute_mean
+from hepad.stats.fitting.structure import Candidate, StructureSearch
+from hepad.stats.fitting.terms import Term, compute_cost
+from hepad.stats.significance import compute_count_significance
+
+_ARTEFACT_MARGIN = 5.5  # the score by which an artefact's prior trails a peak's
+_ARTEFACT_SLOPE = 3.0
+_MAX_REPLACED_TERMS = 2
+_MAX_VALLEY = 0.75
+_MIN_Z = 0.1
+_MIN_COMPARED_Z = 3.0  # local; below this, no model can give a claim
+
+
+@dataclass(frozen=True)
+class WindowTest:
+    """The count in one window, against the background that the other bins predict."""
+
+    inside: Array  # true for each bin of the window
+    background: BackgroundFit  # its error includes the choice of the model
+    z: float  # local, and positive in the direction of the search
+
+
+def group_peaks(best: Candidate) -> list[tuple[Term, ...]]:
+    """Return the peaks of `best` by excess, the highest term of each first.
+
+    Two are separate if the fitted signal between them falls by a quarter of the height of the lower.
+    """
+    heights = np.abs(compute_peak_link(best.model, best.solution, best.model.peaks))
+    groups: list[tuple[Term, ...]] = []
+    previous = 0
+    for peak in sorted(best.model.peaks, key=lambda peak: peak.position):
+        index = min(int(peak.position), len(heights) - 1)
+        between = np.expm1(np.minimum(heights[previous : index + 1], 100))
+        if groups and between.min() > _MAX_VALLEY * min(between[0], between[-1]):
+            groups[-1] += (peak,)
+            previous += int(between.argmax())
+        else:
+            groups.append((peak,))
+            previous = index
+    return [tuple(sorted(group, key=lambda peak: -abs(peak.amplitude))) for group in groups]
+
+
+def locate_peak(best: Candidate, peak: Term) -> float:
+    """Return the mean mass of the events that the term `peak` of `best` adds."""
+    model = best.model
+    link = best.solution.link - compute_peak_link(model, best.solution, [peak])
+    with_peak = link + peak.amplitude * peak.compute_shape(model.bin_count)
+    signal = compute_mean(with_peak, model.trials) - compute_mean(link, model.trials)
+    return float(np.average((model.edges[1:] + model.edges[:-1]) / 2, weights=np.abs(signal) + 1e-300))
+
+
+def select_window(
+    search: StructureSearch, best: Candidate, peaks: Sequence[Term], spans: Array
+) -> Array | None:
+    """Return the bins of the one of `spans` in which `peaks` are most significant, if any holds them."""
+    model, solution = best.model, best.solution
+    peak_link = compute_peak_link(model, solution, peaks)
+    top = peaks[0].position
+    spans = spans[(spans[:, 0] <= top) & (top <= spans[:, 1])]
+    if not len(spans):
+        return None
+    expected = compute_mean(solution.link - peak_link, model.trials) * model.included
+    rows = solution.problem.rows.copy()
+    rows[[len(rows) - len(model.terms) + model.terms.index(peak) for peak in peaks]] = 0
+    bins = np.arange(model.bin_count)
+    is_inside = (bins >= spans[:, :1]) & (bins < spans[:, 1:])
+    variance = np.sum((is_inside @ (solution.whiten_rows(rows) * expected).T) ** 2, axis=1)
+    variance += is_inside @ (expected**2 * model.remove_terms(peaks).compute_bin_variance())
+    floor = is_inside @ compute_floor(model)
+    z = compute_count_significance(
+        is_inside @ search.counts, is_inside @ expected + floor, np.sqrt(variance + floor**2)
+    )
+    return is_inside[np.argmax(search.peak_sign * z)]
+
+
+def evaluate_window(
+    search: StructureSearch, best: Candidate, peaks: Sequence[Term], inside: Array
+) -> WindowTest:
+    """Test the bins where `inside` is true, whose excess the `peaks` of `best` describe.
+
+    If a model without `peaks` comes closer to the data than the counts suggest, the error of the background
+    grows until they give only the significance over that model.
+    """
+    background = predict_bins(best.model, search.counts, inside, peaks, best.solution.link)
+    floor = compute_floor(best.model) * inside
+    background = replace(background, expected=background.expected + floor)
+    observed = search.counts @ inside
+    expected, fit_error = background.integrate_bins(inside)
+
+    def compute_z(model_error: float) -> float:
+        error = math.hypot(fit_error, model_error)
+        return search.peak_sign * float(compute_count_significance(observed, expected, error))
+
+    model_error = float(floor.sum())
+    if compute_z(model_error) > _MIN_COMPARED_Z:
+        max_z = max(_compare_alternatives(search, best, peaks, inside), _MIN_Z)
+        if compute_z(model_error) > max_z:
+            upper = abs(observed - expected)
+            while compute_z(upper) > max_z:
+                upper *= 2
+            model_error = optimize.brentq(
+                lambda error: compute_z(error) - max_z, model_error, upper, rtol=1e-9
+            )
+    return WindowTest(inside, background.add_window_error(inside, model_error), compute_z(model_error))
+
+
+def compute_floor(model: BackgroundModel) -> Array:
+    """Return one event, spread over the bins: no side band can rule out so rare a process, or an outlier.
+
+    It is zero unless the side bands alone give the background's shape.
+    """
+    is_free = not len(model.trials) and not model.has_fixed_shape
+    return np.full(model.bin_count, 1 / model.bin_count if is_free else 0.0)
+
+
+def _compare_alternatives(
+    search: StructureSearch, best: Candidate, peaks: Sequence[Term], inside: Array
+) -> float:
+    """The local significance of `peaks` over the best model without them.
+
+    One alternative only chooses its flexibility again. The others may add one artefact, since two steps
+    would imitate any peak. An artefact that fits as well as the peak prevents a claim, but it loses weight
+    faster than its likelihood falls: few spectra have one that can be confused with a peak.
+    """
+    if not peaks:
+        best = _add_peak(search, best, inside)
+        peaks = best.model.terms[-1:]
+    smooth = search.fit_without(best, peaks, 0)
+    alternatives = [search.fit_without(best, peaks, 1)]
+    others = [term for term in best.model.terms if term not in peaks and term.kind in WIDTHS]
+    if 0 < len(others) <= _MAX_REPLACED_TERMS:
+        alternatives.append(search.fit_without(best, [*peaks, *others], len(others) + 1))
+    margins = [smooth.score - best.score]
+    margins += [
+        _ARTEFACT_SLOPE * (alternative.score - best.score - _ARTEFACT_MARGIN)
+        for alternative in alternatives
+        if alternative.score < smooth.score - 1
+    ]
+    return math.sqrt(max(min(margins) + compute_cost("peak", best.model.bin_count), 0))
+
+
+def _add_peak(search: StructureSearch, best: Candidate, inside: Array) -> Candidate:
+    bins = np.flatnonzero(inside)
+    peak = Term("peak", bins.mean() + 0.5, max(len(bins) / 3, 0.5), shape_error=0)
+    model = apply_moves(replace(best.model, terms=(*best.model.terms, peak)), [-1], np.zeros((1, 2)))
+    fit = search.tune_model(model, best.solution.link)
+    return search.refine_terms(fit, [len(best.model.terms)])
