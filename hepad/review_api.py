@@ -18,6 +18,7 @@ from hepad.core.errors import InputError
 from hepad.core.files import save_json
 from hepad.core.manifest import OutputManifest
 from hepad.core.parallel import get_core_count
+from hepad.data.location import join_names
 from hepad.loading import extract_dataset, list_inputs
 from hepad.outputs import (
     CONFIRMATION_FILES,
@@ -135,7 +136,7 @@ def confirm(
     events = extract_dataset(
         inputs, result.dataset_settings, threads or get_core_count(), needs_images, era=era
     )
-    title = ", ".join(Path(name).name for name in events.provenance.files[:3])
+    title = join_names([Path(name).name for name in events.provenance.files])
     record = confirm_finding(
         result.hunted, replace(events, provenance=replace(events.provenance, title=title))
     )

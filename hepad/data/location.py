@@ -41,6 +41,12 @@ def format_names(names: Iterable[str], max_count: int = 8) -> str:
     return ", ".join(shortened[:max_count]) + (", ..." if len(shortened) > max_count else "") or "none"
 
 
+def join_names(names: Sequence[str], max_count: int = 3) -> str:
+    """Join the first `max_count` of `names` unchanged, and state how many others there are."""
+    omitted = f" and {len(names) - max_count} more" if len(names) > max_count else ""
+    return ", ".join(names[:max_count]) + omitted
+
+
 def select_object(path: Path, noun: str, available: Sequence[str], requested: str | None) -> str:
     """Return the name among `available` that is `requested` by the `tree` setting, or else the only one.
 

@@ -118,6 +118,7 @@ def _compute_edges(location: SourceLocation, centres: Array) -> Array:
     """Return the edges of the bins with these `centres`, which determine them only if equally spaced."""
     if len(centres) < 2:
         raise InputError(f"{location.path}: one bin centre gives no width; {_EXPECTED_HEADER}")
+    location.require(np.isfinite(centres), "the bin centre", centres, "but must be a finite number")
     steps = np.diff(centres)
     location.require(
         np.append(True, steps > 0), "the bin centre", centres, "but must be above the previous one"

@@ -1,6 +1,7 @@
 """Text values as integers, so that a feature table holds only numbers. Only their equality has a meaning."""
 
 import hashlib
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,8 +12,8 @@ _CODE_BYTES = 6  # exact in double precision
 
 
 def encode_text(text: str) -> int:
-    """Return the code of `text` without its surrounding spaces. It is the same for every input."""
-    data = text.strip().encode(errors="surrogateescape")
+    """Return the code of `text` without its padding. It is the same for every input and Unicode form."""
+    data = unicodedata.normalize("NFKC", text).strip().rstrip("\0").encode(errors="surrogateescape")
     return int.from_bytes(hashlib.blake2b(data, digest_size=_CODE_BYTES).digest())
 
 

@@ -90,7 +90,7 @@ class _HeaderScore(NamedTuple):
 def find_text_table(path: Path, is_known: Callable[[str], bool], *, column_count: int = 0) -> TextTable:
     """Return the table in `path`. Its header has the most `is_known` names, or else precedes numbers.
 
-    Without a header, it starts at the first row of `column_count` numbers, and its names are 0, 1 and so on.
+    If the user has named `column_count` columns, it needs no header, and its names are then 0, 1 and so on.
     """
     first_lines = dict(islice(read_lines(path), MAX_HEADER_LINE))
     candidates = [
@@ -100,14 +100,21 @@ def find_text_table(path: Path, is_known: Callable[[str], bool], *, column_count
     ]
     if candidates:
         return max(candidates, key=lambda candidate: candidate[0])[1]
-    for (number, line), delimiter in product(first_lines.items(), DELIMITERS if column_count else ""):
-        if len(cells := split_cells(line, delimiter)) == column_count and all(map(is_number, cells)):
-            return TextTable(path, delimiter, [str(index) for index in range(len(cells))], number - 1)
-    if column_count:
-        raise InputError(f"{path}: `column_names` has {column_count} names, but no row has that many numbers")
+    if column_count and (table := _find_unnamed_table(path, first_lines, column_count)):
+        return table
     raise InputError(
         f"{path}: no header with column names above numbers in the first {MAX_HEADER_LINE} lines"
     )
+
+
+def _find_unnamed_table(path: Path, lines: dict[int, str], column_count: int) -> TextTable | None:
+    """Return the table that starts at the first of `lines` that holds only numbers, or None if none does."""
+    for (number, line), delimiter in product(lines.items(), DELIMITERS):
+        cells = split_cells(line, delimiter)
+        # Above a wider table, a lone number is a title.
+        if len(cells) >= min(column_count, 2) and all(map(is_number, cells)):
+            return TextTable(path, delimiter, [str(index) for index in range(len(cells))], number - 1)
+    return None
 
 
 def _score_headers(

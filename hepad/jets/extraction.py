@@ -16,6 +16,7 @@ from hepad.data.access import UnreadableFileError, retry_reading
 from hepad.data.events import Particles
 from hepad.data.formats.opening import EventInput
 from hepad.data.labels import get_labels_path, is_labels_file
+from hepad.data.location import join_names
 from hepad.data.origin import Origin
 from hepad.data.reading import open_input
 from hepad.data.settings import WEIGHT_COLUMN
@@ -75,7 +76,7 @@ def extract_features_in_memory(
         # The events that an earlier trigger left out of a feature table were unweighted.
         total = sum(weight_sums) + origin.read - record.row_count
         if not total > 0:
-            raise InputError(f"{', '.join(origin.files)}: the event weights sum to {total:g}, not above 0")
+            raise InputError(f"{join_names(origin.files)}: the event weights sum to {total:g}, not above 0")
         frame[WEIGHT_COLUMN] *= origin.read / total
     return frame, origin
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hepad.core.errors import InputError
+from hepad.data.location import join_names
 from hepad.data.names import format_objects_hint
 from hepad.data.reading import is_same_weight
 from hepad.jets.embedding import NETWORK_COLUMNS
@@ -109,7 +110,7 @@ def _join_batches(tables: Sequence[InputTable], schema: pa.Schema, source: Sourc
         event_count += record.origin.read
     if triggered_count == 0 and source.parts == 1:
         min_pt, max_eta = source.jets.get_trigger(has_particles=tables[0].record.has_particles)
-        names = ", ".join(table.record.name for table in tables[:3]) + (", ..." if tables[3:] else "")
+        names = join_names([table.record.name for table in tables])
         raise InputError(
             f"{names}: none of the {event_count} events passes the trigger: "
             f"a jet with pT > {min_pt:g} GeV (`trigger_pt`) and |eta| < {max_eta:g}"

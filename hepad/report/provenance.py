@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import batched, chain
 from typing import Any
 
+from hepad.data.location import join_names
 from hepad.report.document import Block, Heading, Paragraph, Table
 from hepad.search.hunt import Hunt
 from hepad.search.verdict import count_quantities
@@ -19,7 +20,7 @@ def build_provenance_section(hunt: Hunt) -> Iterator[Block]:
     """Yield the inputs of `hunt`, its cut flow, features, settings and versions. Nothing shows an excess."""
     yield Heading("Inputs, settings and versions")
     if hunt.files:
-        yield Paragraph(f"Input: {_join_names(hunt.files, _MAX_FILES)}.")
+        yield Paragraph(f"Input: {join_names(hunt.files, _MAX_FILES)}.")
     total = max(hunt.cut_flow.values(), default=1)
     rows = [(step, f"{count:,}", f"{count / total:.1%}") for step, count in hunt.cut_flow.items()]
     if rows:
@@ -44,24 +45,21 @@ def build_left_out_methods_section(hunt: Hunt) -> Iterator[Block]:
         yield Paragraph(f"Not run: {', '.join(dict.fromkeys(methods))} ({reason}).", "note")
 
 
-def _join_names(names: list[str], max_count: int = _MAX_NAMES) -> str:
-    omitted = f" and {len(names) - max_count} more" if len(names) > max_count else ""
-    return ", ".join(names[:max_count]) + omitted
-
-
 def _build_features_section(hunt: Hunt) -> Iterator[Block]:
     methods_by_features: dict[str, list[str]] = {}
     for method, features in hunt.features.items():
         if features:
             names = {_EMBEDDING_INDEX.sub("*", name) for name in features}
-            methods_by_features.setdefault(_join_names(sorted(names)), []).append(method)
+            methods_by_features.setdefault(join_names(sorted(names), _MAX_NAMES), []).append(method)
     if methods_by_features:
         rows = [(", ".join(methods), features) for features, methods in methods_by_features.items()]
         yield Table(("Method", "Features used"), rows)
     if hunt.excluded_features:
         yield Table(("Feature left out", "Reason"), list(hunt.excluded_features.items()))
     if hunt.ignored_columns:
-        yield Paragraph(f"Ignored columns of the input: {_join_names(list(hunt.ignored_columns))}.")
+        yield Paragraph(
+            f"Ignored columns of the input: {join_names(list(hunt.ignored_columns), _MAX_NAMES)}."
+        )
 
 
 def _build_mapping_section(hunt: Hunt) -> Iterator[Block]:
@@ -75,7 +73,7 @@ def _build_mapping_section(hunt: Hunt) -> Iterator[Block]:
         rows = [list(chain(*row)) for row in batched(renamed, column_count, strict=True)]
         yield Table(("Quantity", "Read from") * column_count, rows)
     if unchanged := [quantity for quantity, column in pairs if quantity == column]:
-        yield Paragraph(f"Read from columns of the same name: {_join_names(unchanged)}.")
+        yield Paragraph(f"Read from columns of the same name: {join_names(unchanged, _MAX_NAMES)}.")
 
 
 def _list_settings(settings: dict[str, Any], section: str = "config") -> Iterator[tuple[str, str]]:

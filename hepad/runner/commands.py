@@ -9,6 +9,7 @@ from hepad.config import Config, DatasetSettings, HuntConfig
 from hepad.core.errors import InputError
 from hepad.core.files import copy_atomically
 from hepad.core.manifest import OutputManifest
+from hepad.data.location import join_names
 from hepad.data.paths import RemotePath
 from hepad.preflight import check_columns, check_options
 from hepad.runner.directory import (
@@ -119,7 +120,7 @@ def _make_workflow_config(config: HuntConfig, dataset: DatasetSettings) -> dict[
     entry = dataset.model_dump(mode="json")
     with_paths = dataset.model_dump(include={"files", "reference", "eras", "signals", "frozen", "masterkey"})
     entry |= json.loads(json.dumps(with_paths, default=lambda path: str(path.resolve())))
-    entry["title"] = dataset.title or ", ".join(path.name for path in dataset.files[:3])
+    entry["title"] = dataset.title or join_names([path.name for path in dataset.files])
     workflow_config = config.model_dump(mode="json") | {"datasets": {DATASET: entry}}
     Config.validate_config(workflow_config)
     return workflow_config

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import uproot
 from commands import invoke_hepad, read_json
-from data.samples import extract_table, make_events, make_table, write_pandas, write_tree
+from data.samples import extract_table, make_events, make_table, write_pandas, write_rntuple, write_tree
 from fsspec.implementations.local import LocalFileSystem
 from toy import make_toy_table
 from xrootd_server import serve_directory
@@ -24,7 +24,8 @@ from hepad.data.labels import read_labels
 from hepad.data.paths import parse_path
 from hepad.data.spectra import read_spectrum
 from hepad.jets.extraction import extract_features
-from hepad.loading import extract_signals, make_source
+from hepad.loading import make_source
+from hepad.signal_loading import extract_signals
 
 MOCK_SERVER = "root://127.0.0.1/"
 FILE_COUNT = 8
@@ -37,6 +38,7 @@ class MockFileSystem(LocalFileSystem):
     cachable = False
     opens: ClassVar = Counter()
     failures: ClassVar = Counter()
+    byte_count = 0
 
     @classmethod
     def _strip_protocol(cls, path):
@@ -44,6 +46,11 @@ class MockFileSystem(LocalFileSystem):
 
     def unstrip_protocol(self, name):
         return MOCK_SERVER + name
+
+    def cat_file(self, *arguments, **keywords):
+        content = super().cat_file(*arguments, **keywords)
+        MockFileSystem.byte_count += len(content)
+        return content
 
     def _open(self, path, *arguments, **keywords):
         self.opens[Path(path).name] += 1
@@ -57,6 +64,7 @@ class MockFileSystem(LocalFileSystem):
 def server():
     MockFileSystem.opens.clear()
     MockFileSystem.failures.clear()
+    MockFileSystem.byte_count = 0
     original = fsspec.get_filesystem_class("root")
     fsspec.register_implementation("root", MockFileSystem, clobber=True)
     yield MockFileSystem
@@ -117,8 +125,16 @@ def test_a_url_survives_the_config():
 
 def test_a_glob_of_signals_names_each_file(tmp_path, server):
     write_nanoaod_files(tmp_path)
-    signals = extract_signals(f"{MOCK_SERVER}{tmp_path}/nano_[01].root", DatasetSettings(), threads=1)
+    signals = extract_signals(DatasetSettings(signals=f"{MOCK_SERVER}{tmp_path}/nano_[01].root"), threads=1)
     assert list(signals) == ["nano_0", "nano_1"]
+
+
+@pytest.mark.parametrize("write", [write_tree, write_rntuple])
+def test_only_the_needed_branches_are_transferred(tmp_path, server, write):
+    rng = np.random.default_rng(0)
+    write(path := tmp_path / "x.root", {f"x{index}": rng.random(10_000) for index in range(20)})
+    assert len(hepad.features(f"{MOCK_SERVER}{path}", mass="x7")) == 10_000
+    assert 0 < server.byte_count < path.stat().st_size / 4
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -9,6 +9,8 @@ from data.samples import extract_table, get_rejection, make_source
 from hypothesis import given
 from hypothesis import strategies as st
 
+import hepad
+from hepad.data.text_codes import encode_text
 from hepad.jets.extraction import extract_features_in_memory
 
 TABLE = pd.DataFrame(
@@ -40,11 +42,22 @@ def test_characters_beyond_ascii_are_decoded(tmp_path, encoding, minus):
 
 
 @pytest.mark.parametrize(
-    ("text", "names"), [("  53.896\n 105.25\n", ["M"]), ("53,896;1,5\n105,25;2\n", ["M", "x"])]
+    ("text", "names"), [("  53.896\n 105.25\n", ["M"]), ("53.896 1.5\n105.25 2\n", ["M", "x"])]
 )
 def test_column_names_stand_in_for_a_header(tmp_path, text, names):
     (path := tmp_path / "x.txt").write_text(text)
     assert extract_table(path, mass="M", column_names=names).M.tolist() == [53.896, 105.25]
+
+
+def test_one_column_name_does_not_join_two_columns(tmp_path):
+    (path := tmp_path / "x.txt").write_text("53,896\n105,25\n")
+    assert "2 unnamed columns" in get_rejection(path, extract_table, mass="M", column_names=["M"])
+
+
+def test_text_is_compared_in_any_unicode_form(tmp_path):
+    (path := tmp_path / "x.csv").write_text("M,kind\n1,e\u0301\n2, \xe9\n3,\xc9\n", "utf-8")
+    table = hepad.features(path, mass="M", select="kind == '\xe9'")
+    assert (table.kind == encode_text("\xe9")).tolist() == [True, True, False]
 
 
 def test_a_single_column_and_booleans(tmp_path):
