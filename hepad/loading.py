@@ -37,7 +37,7 @@ from hepad.jets.input_tables import Source
 from hepad.jets.network import WEIGHTS
 from hepad.multijet.channels import define_multijet_analysis
 from hepad.multijet.settings import ChannelSettings
-from hepad.objects.regions import add_final_states, define_object_analysis
+from hepad.objects.regions import add_final_states, add_threshold_masses, define_object_analysis
 from hepad.search.frozen import read_network_checksums
 
 logger = logging.getLogger(__name__)
@@ -175,6 +175,8 @@ def prepare_hunt(
     provenance = replace(events.provenance, title=title)
     dataset = replace(events, provenance=provenance, reference=reference, frozen=settings.frozen)
     dataset = apply_preselection(dataset, analysis)
+    if settings.objects:
+        analysis = add_threshold_masses(dataset, analysis, settings.objects)
     if settings.objects and not settings.mass:
         analysis = add_final_states(dataset, analysis, settings.objects)
     if settings.era or settings.eras:

@@ -25,6 +25,9 @@ class Variable:
     # What it measures, in an analysis of several masses. Windows are compared only within one quantity.
     # The dijet and the trijet mass measure one resonance's mass, so they share the default.
     quantity: str = ""
+    # For a mass of objects, an upper bound on the position of the maximum that their pT thresholds give.
+    threshold_mass: float | None = None
+    allows_cuts: bool = True  # false if it is computed from an input of the anomaly scores
 
     def compute_usable_mask(self, values: Array) -> Array:
         """Return whether each of `values` is finite, positive and outside the masks."""

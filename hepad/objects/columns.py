@@ -9,10 +9,8 @@ import numpy as np
 import vector
 
 from hepad.core.types import Array
-from hepad.objects.masses import Combination, list_combinations
+from hepad.objects.masses import STORED_OBJECT_COUNT, Combination, list_combinations
 from hepad.objects.settings import Kind, ObjectSettings
-
-STORED_OBJECT_COUNT = 2  # of each kind
 
 _MAX_OBJECT_COUNT = 3  # of one kind in a mass
 _MIN_TRANSVERSE_MASS = 20.0  # GeV; a lower one is within the resolution of the missing momentum

@@ -9,6 +9,8 @@ from typing import Literal
 
 from hepad.objects.settings import KINDS, Kind, ObjectSettings
 
+STORED_OBJECT_COUNT = 2  # of each kind, in the feature table
+
 _SYMBOLS = {"muon": r"\mu", "electron": "e", "photon": r"\gamma", "jet": "j", "bjet": "b", "fatjet": "J"}
 _CHARGE_SYMBOLS = {"": "", "os": r",\ \mathrm{OS}", "ss": r",\ \mathrm{SS}"}
 

@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cache
+
+import numpy as np
 
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis, Region, pair_direction_columns
 from hepad.analysis.variable import Variable
-from hepad.objects.masses import list_combinations
+from hepad.objects.masses import STORED_OBJECT_COUNT, list_combinations
 from hepad.objects.settings import KINDS, Kind, ObjectSettings
 
 INCLUSIVE_REGION = "all"
@@ -17,6 +20,8 @@ _INCLUSIVE_WEIGHT = 3.0  # the trials weight of a spectrum of all events; that o
 # Every event has these. With a column for each object, most would be empty, and a score would rank only the
 # rare kinds of object, which the final states already separate.
 _SCORE_FEATURES = ("n_objects", "ht_rest", "met_pt")
+_THRESHOLD_QUANTILE = 0.02  # of an object's pT
+_THRESHOLD_MASS_FACTOR = 3.0  # the maximum of a mass lies below this times the sum of its objects' thresholds
 # The kinds that define a final state, with each one's label and the count that includes all higher ones.
 _FINAL_STATE_KINDS: dict[Kind, tuple[str, int]] = {
     "muon": ("mu", 3),
@@ -34,10 +39,17 @@ def define_object_analysis(
     user_features: Sequence[str],
 ) -> Analysis:
     """Return the search in every mass of a feature table of objects with `columns`, in all its events."""
+    combinations = [entry for entry in list_combinations(columns, settings) if entry.column in columns]
     variables = tuple(
-        Variable(entry.column, "GeV", entry.symbol, entry.compute_resolution(settings), quantity=entry.column)
-        for entry in list_combinations(columns, settings)
-        if entry.column in columns
+        Variable(
+            entry.column,
+            "GeV",
+            entry.symbol,
+            entry.compute_resolution(settings),
+            quantity=entry.column,
+            allows_cuts=not entry.is_transverse,
+        )
+        for entry in combinations
     )
     directions = pair_direction_columns((f"{kind}1_eta" for kind in KINDS), columns)
     region = Region(
@@ -51,6 +63,28 @@ def define_object_analysis(
     )
     identity = [*identifiers, "ht", "met_pt", *(eta for eta, _ in directions)]
     return Analysis((region,), identity_columns=tuple(name for name in identity if name in columns))
+
+
+def add_threshold_masses(dataset: Dataset, analysis: Analysis, settings: ObjectSettings) -> Analysis:
+    """Return `analysis` with the `threshold_mass` of each mass of objects, from the pT spectra in `dataset`.
+
+    A trigger may set a higher threshold than `settings` do.
+    """
+    combinations = {entry.column: entry for entry in list_combinations(dataset.table.names, settings)}
+
+    @cache
+    def measure_threshold(column: str) -> float:
+        pt = dataset.read_column(column)
+        return float(np.nanquantile(pt, _THRESHOLD_QUANTILE)) if np.isfinite(pt).any() else 0.0
+
+    def add_threshold_mass(variable: Variable) -> Variable:
+        if (combination := combinations.get(variable.column)) is None:
+            return variable
+        columns = [f"{kind}{min(index + 1, STORED_OBJECT_COUNT)}_pt" for kind, index in combination.objects]
+        columns += ["met_pt"] if combination.is_transverse else []
+        return replace(variable, threshold_mass=_THRESHOLD_MASS_FACTOR * sum(map(measure_threshold, columns)))
+
+    return analysis.map_variables(add_threshold_mass)
 
 
 def add_final_states(dataset: Dataset, analysis: Analysis, settings: ObjectSettings) -> Analysis:

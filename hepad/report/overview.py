@@ -16,6 +16,8 @@ from hepad.report.ticks import set_log_count_axis, set_mass_axis
 from hepad.search.coverage import list_channel_findings, list_untested_spectra
 from hepad.search.hunt import Hunt
 from hepad.search.results import ChannelResult
+from hepad.search.threshold_maximum import THRESHOLD_MAXIMUM
+from hepad.stats.spectrum import select_bins
 
 _LABELLED_ROW_COUNT = 30
 _ROW_HEIGHT = 0.11  # inches
@@ -41,7 +43,8 @@ def build_overview_section(hunt: Hunt) -> Iterator[Block]:
     yield Plot(
         figure,
         "The highest local significance of the windows centred at each mass, in any region and selection. "
-        "The most significant variable is first. Red circles mark the excesses; white is not searched.",
+        "The most significant variable is first. Red circles mark the excesses. White is not searched, or is "
+        "the maximum that pT thresholds give.",
     )
     findings = [finding for finding in list_channel_findings(hunt.results) if not finding.test.failures]
     if findings:
@@ -105,7 +108,12 @@ def _collect_curves(channels: Sequence[ChannelResult]) -> dict[str, list[tuple[A
     """Return the bin edges and local significances of `channels` by variable, the most significant first."""
     curves = defaultdict(list)
     for channel in sorted(channels, key=lambda channel: channel.best.validated_p_value.log_p):
-        curves[channel.variable.column].append(compute_local_significances(channel))
+        edges, z = compute_local_significances(channel)
+        exclusions = (exclusion for test in channel.tests for exclusion in test.exclusions)
+        z[
+            select_bins(edges, [entry.interval for entry in exclusions if entry.reason == THRESHOLD_MAXIMUM])
+        ] = np.nan
+        curves[channel.variable.column].append((edges, z))
     return curves
 
 

@@ -26,6 +26,7 @@ from hepad.search.methods import Method
 from hepad.search.results import ChannelResult, MethodResult, SelectionResult
 from hepad.search.scores import RegionScores, Scores, get_preselection, list_input_columns, score_region
 from hepad.search.settings import HuntSettings
+from hepad.search.threshold_maximum import remove_threshold_maxima
 from hepad.stats.checks import Check
 
 logger = logging.getLogger(__name__)
@@ -126,10 +127,13 @@ def _search_channel(job: ChannelJob) -> ChannelResult:
     if job.method.inputs == "features" and job.scores is None:
         job = replace(job, channel=screen_features(job.channel))
     channel = job.channel
-    if job.scores is not None:  # the region has enough events, but this channel may not
-        channel.require_events(MIN_EVENTS)
+    if job.scores is not None:
+        channel.require_events(MIN_EVENTS)  # its region has enough
+        if not channel.variable.allows_cuts:
+            raise Unsupported(f"{channel.variable.column} is computed from an input of the score")
     result: ChannelResult = resolve_name(f"hepad.search.{job.method.run}")(job)
-    tests = tuple(_add_checks(test, channel.events.checks) for test in result.tests)
+    trials = (remove_threshold_maxima(trial, channel) for trial in result.tests)
+    tests = tuple(_add_checks(trial, channel.events.checks) for trial in trials)
     excluded = result.excluded_features | channel.excluded_features
     return replace(result, tests=tests, variable=channel.variable, excluded_features=excluded)
 
