@@ -59,6 +59,7 @@ class HuntResult(Hunt):
             threads or get_core_count(),
             context.method.needs_images,
             weights=True,
+            era=self.hunted.leading_era or None,
         )
         leading = self.hunted.restrict_to_leading()
         for channel in split_channels(leading.preselect_for_finding(events), leading.analysis):

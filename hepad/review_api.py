@@ -132,7 +132,7 @@ def confirm(
     paths: list[str | Path] = [*result.files, *(path for path in inputs if isinstance(path, Path))]
     manifest = _open_manifest(output, "confirm", CONFIRMATION_FILES, paths)
     needs_images = result.hunted.methods[result.finding.method].needs_images
-    era = result.hunted.analysis.find_channel(result.finding.channel)[0].era or None
+    era = result.hunted.leading_era or None
     events = extract_dataset(
         inputs, result.dataset_settings, threads or get_core_count(), needs_images, era=era
     )

@@ -112,10 +112,11 @@ def _select_purest_tests(leading: Finding, results: Sequence[MethodResult]) -> d
     """Return, by channel, the most significant valid test with evidence near the leading window."""
     region = _widen_interval(leading.test.hunt.bump.window, _SIDEBAND_FACTOR)
     channels = [channel for result in results for channel in result.channels]
-    tests = [(channel.channel, test) for channel in channels for test in channel.tests]
+    kinds = {channel.channel: channel.channel.removesuffix(f"_{channel.era}") for channel in channels}
+    tests = [(kinds[channel.channel], test) for channel in channels for test in channel.tests]
     # A test that names masses has the purest selection, so it comes last and replaces the others.
     tests.sort(key=lambda pair: (bool(pair[1].masses), pair[1].validated_p_value.z))
-    return {leading.channel: leading.test} | {
+    return {kinds[leading.channel]: leading.test} | {
         name: test
         for name, test in tests
         if test.validated_p_value.verdict != "none"

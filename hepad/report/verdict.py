@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from hepad.objects.regions import INCLUSIVE_REGION
 from hepad.report.document import Block, Heading, Paragraph, Plot, Table
+from hepad.report.eras import build_eras_section
 from hepad.report.figures import create_figure, shorten_label
 from hepad.report.formatting import (
     MASS_NAMES,
@@ -56,6 +57,7 @@ def build_verdict_section(hunt: Hunt) -> Iterator[Block]:
         yield from (*build_overview_section(hunt), *_build_excess_section(hunt), spectrum_plot)
     else:
         yield from (spectrum_plot, *_build_excess_section(hunt))
+    yield from build_eras_section(finding)
     for test in finding.test.further:
         if test.failures:
             window = append_unit(format_window(test.hunt.bump.window), finding.variable)
@@ -131,7 +133,8 @@ def _explain_significance(finding: Finding) -> Iterator[str]:
     if finding.verdict == "invalid":
         return
     scan = f" (this scan alone has {test.survey.test_count:,} tests)" if test.survey else ""
-    combination = ", and with the channels combined" if finding.combined else ""
+    parts = "eras or channels" if test.eras else "channels"
+    combination = f", and with the {parts} combined" if finding.combined else ""
     yield (
         f"Corrected for the look-elsewhere effect of every window, selection, channel and method{scan}"
         f"{combination}, it is {format_significance(global_p)} ({format_p_value(global_p)})."

@@ -11,26 +11,24 @@ from hepad.analysis.dataset import Dataset
 from hepad.analysis.preselection import apply_cut
 from hepad.analysis.trigger_steps import exclude_trigger_steps
 from hepad.core.errors import InputError, Unsupported
-from hepad.core.types import Array, Interval
+from hepad.core.types import Interval
 from hepad.review.context import HuntContext
 from hepad.review.overlap import find_overlap
 from hepad.review.spectra import fit_cut_spectrum
-from hepad.search import smooth
 from hepad.search.binning import MIN_EVENTS, MIN_UNCUT_EVENTS
+from hepad.search.frozen_spectrum import FrozenFrame
 from hepad.search.hunt import format_label
-from hepad.search.ranking import get_scan_model
-from hepad.search.selections import ClassifierSelection, ScanSelection, ScoreSelection
+from hepad.search.selections import ScoreSelection
 from hepad.search.verdict import Finding
 from hepad.stats.bumphunter import Bump, BumpHunt, Histogram, Tomography, summarise_bump
 from hepad.stats.checks import Check, check_goodness, measure_sideband_goodness
 from hepad.stats.fixed_window import compute_fixed_window_log_p, predict_window, refit_structure
 from hepad.stats.goodness import measure_goodness
 from hepad.stats.significance import PValue, Verdict
-from hepad.stats.spectrum import Spectrum, fit_fixed_shape, fit_spectrum, make_smooth_spectrum, select_bins
+from hepad.stats.spectrum import Spectrum, make_smooth_spectrum, select_bins
 
 _MIN_RANGE_FRACTION = 0.1  # of the new events in the searched range, relative to the first sample
 _ROUTE = "the tail of the window's count, with no trials factor"
-_EVENTS_PER_TERM, _MAX_SHAPE_TERMS = 30, 2  # of the polynomial that multiplies the smooth model's shape
 
 
 @dataclass(frozen=True)
@@ -165,20 +163,4 @@ def _fit_selection(hunted: HuntContext, channel: Channel) -> Spectrum:
     is_passing = definition.compute_mask(channel, hunted.load_context(finding.method, finding.channel))
     if isinstance(definition, ScoreSelection):
         return refit_structure(fit_cut_spectrum(channel, is_passing, first.edges), first)
-    return _fit_smooth_model(channel, definition, is_passing, hunted.settings.seed)
-
-
-def _fit_smooth_model(
-    channel: Channel, selection: ScanSelection | ClassifierSelection, is_passing: Array, seed: int
-) -> Spectrum:
-    channel.require_events(smooth.MIN_EVENTS)
-    binned = selection.frame.bin_events(channel)
-    members = np.flatnonzero(is_passing[binned.indices])
-    smooth_model = smooth.SmoothModel(binned, get_scan_model(channel).capacity, seed)
-    # An empty selection has a normalisation of 0, whatever its shape.
-    shape = smooth_model.compute_probabilities(members if len(members) else None).sum(axis=0)
-    observed = np.bincount(binned.bins[members], minlength=len(shape))
-    # A hunt favours the selections that the model describes worst, so the selected events correct its shape.
-    extra_count = min(len(members) // _EVENTS_PER_TERM, _MAX_SHAPE_TERMS)
-    model = fit_fixed_shape(binned.edges, observed, shape, "smooth model").model
-    return fit_spectrum(model.add_polynomials(extra_count), observed)
+    return FrozenFrame(channel, definition.frame, hunted.settings.seed).fit_selection(is_passing)

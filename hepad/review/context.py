@@ -36,6 +36,11 @@ class HuntContext:
         """The hunted channels, by name."""
         return {channel.name: channel for channel in split_channels(self.dataset, self.analysis)}
 
+    @property
+    def leading_era(self) -> str:
+        """The era of the leading test; empty without eras."""
+        return self.analysis.find_channel(self.hunt.finding.channel)[0].era
+
     def restrict_to_leading(self) -> HuntContext:
         """Return the context with only the leading quantity, if the hunt searched several."""
         hunt, _, analysis = restrict_to_leading(self.hunt, self.dataset, self.analysis)

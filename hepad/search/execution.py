@@ -20,11 +20,13 @@ from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis, Region
 from hepad.core.errors import Unsupported
 from hepad.search.binning import MIN_EVENTS
+from hepad.search.era_tests import add_era_excesses
 from hepad.search.frozen import FrozenModels, load_frozen
 from hepad.search.leakage import screen_features, screen_region_features
 from hepad.search.methods import Method
 from hepad.search.results import ChannelResult, MethodResult, SelectionResult
 from hepad.search.scores import RegionScores, Scores, get_preselection, list_input_columns, score_region
+from hepad.search.selections import SelectionContext
 from hepad.search.settings import HuntSettings
 from hepad.search.threshold_maximum import remove_threshold_maxima
 from hepad.stats.checks import Check
@@ -77,6 +79,7 @@ def run_method(
     results = []
     left_out = {}
     rankings = {}
+    era_channels = []
     for region in _list_regions(method, analysis):
         if method.uses_smooth_model and region.has_kinematic_features:
             left_out[region.name] = "its features depend on the masses, so it could absorb any signal"
@@ -99,6 +102,9 @@ def run_method(
                 left_out[channel.name] = str(reason)
             else:
                 results.append(replace(result, ranking=None) if region.name in rankings else result)
+                era_channels += [channel] if region.era else []
+    if era_channels:
+        results = add_era_excesses(results, era_channels, SelectionContext(method, settings))
     left_out |= dict(analysis.unavailable_channels)
     for name, cause in left_out.items():
         logger.info("%s is left out of the %s channel: %s", method.name, name, cause)
@@ -135,7 +141,9 @@ def _search_channel(job: ChannelJob) -> ChannelResult:
     trials = (remove_threshold_maxima(trial, channel) for trial in result.tests)
     tests = tuple(_add_checks(trial, channel.events.checks) for trial in trials)
     excluded = result.excluded_features | channel.excluded_features
-    return replace(result, tests=tests, variable=channel.variable, excluded_features=excluded)
+    return replace(
+        result, tests=tests, variable=channel.variable, excluded_features=excluded, era=channel.region.era
+    )
 
 
 def _add_checks(test: SelectionResult, checks: tuple[Check, ...]) -> SelectionResult:

@@ -6,6 +6,7 @@ from typing import Any
 
 from hepad.analysis.variable import Variable
 from hepad.core.types import Array, Interval
+from hepad.search.era_excess import EraExcess
 from hepad.search.selections import Selection
 from hepad.stats.bumphunter import Bump, BumpHunt, Histogram, Tomography
 from hepad.stats.checks import Check
@@ -63,6 +64,7 @@ class SelectionResult:
     further: tuple[SelectionResult, ...] = ()  # the other separate excesses of the same trial
     exclusions: tuple[Exclusion, ...] = ()  # bins that were left out
     survey: ScanSurvey | None = None
+    eras: tuple[EraExcess, ...] = ()  # its own first, then each other that has a background for its window
 
     @classmethod
     def from_search(cls, selection: str, search: SpectrumSearch, **fields: Any) -> SelectionResult:
@@ -109,6 +111,7 @@ class ChannelResult:
     variable: Variable = _VERSION_1_VARIABLE
     features: tuple[str, ...] = ()  # the columns that the method used
     excluded_features: dict[str, str] = field(default_factory=dict)  # the reason for each
+    era: str = ""
 
     def iterate_results(self) -> Iterator[SelectionResult]:
         """Yield each of `tests`, and its further excesses."""

@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from typing import Any
 
 from hepad.analysis.variable import Variable
+from hepad.search.era_excess import combine_eras, is_confined_to_first_era
 from hepad.search.methods import get_trials_weight
 from hepad.search.results import NO_EXCESS, ChannelResult, MethodResult, SelectionResult
 from hepad.stats.bumphunter import summarise_bump
 from hepad.stats.significance import PValue, Verdict, apply_sidak_correction, compute_log_gamma_tail
 
 _COMBINED_WEIGHT = 0.5  # the trials weight of the channels' combination
+_SINGLE_ERA_SHARE = 0.2  # of a test's error rate; the rest is for a signal that all eras share
 _APPEARANCE_KEYS = ("variable", "channel", "method", "selection", "mass", "window", "global_z")
 
 
@@ -25,7 +27,7 @@ class Finding:
     variable: Variable
     test: SelectionResult
     global_p: PValue
-    combined: bool = False  # with an overlapping excess in the other channels
+    combined: bool = False  # with an overlapping excess in the other channels, or with the other eras
     appearances: tuple[Finding, ...] = ()  # of the same excess, in other channels
 
     @property
@@ -37,6 +39,11 @@ class Finding:
     def is_claim(self) -> bool:
         """Whether the verdict is "discovery" or "evidence"."""
         return self.verdict in ("discovery", "evidence")
+
+    @property
+    def is_confined_to_era(self) -> bool:
+        """Whether this is a claim that the other eras contradict."""
+        return self.is_claim and bool(self.test.eras) and is_confined_to_first_era(self.test.eras)
 
     def summary(self) -> dict[str, Any]:
         """Return the keys that `result.json` has for the hunt and for each method."""
@@ -53,6 +60,8 @@ class Finding:
             **summarise_bump(self.test.hunt, self.global_p),
             "checks": [check.summarise_check() for check in self.test.checks],
             "exclusions": [{"interval": list(e.interval), "reason": e.reason} for e in self.test.exclusions],
+            "eras": list(map(asdict, self.test.eras)),
+            "only_in_era": self.test.eras[0].era if self.is_confined_to_era else None,
             "appearances": [
                 {key: summary[key] for key in _APPEARANCE_KEYS}
                 for summary in map(Finding.summary, self.appearances)
@@ -166,12 +175,12 @@ def _list_candidates(results: Sequence[MethodResult]) -> list[_Candidate]:
 
 
 def _list_method_candidates(result: MethodResult) -> list[_Candidate]:
-    """Return the candidates of each channel, and a combination for each quantity in disjoint regions."""
+    """Return the candidates of each channel, and a combination of each era's disjoint regions."""
     by_channel = [list(_iterate_channel_candidates(result.method, channel)) for channel in result.channels]
     by_quantity = defaultdict(list)
     for channel, candidates in zip(result.channels, by_channel, strict=True):
         if channel.variable.quantity not in result.overlapping_quantities:
-            by_quantity[channel.variable.quantity].append(candidates)
+            by_quantity[channel.variable.quantity, channel.era].append(candidates)
     combinations = [[_apply_fisher_combination(group)] for group in by_quantity.values() if len(group) > 1]
     weights = [*result.channel_weights[: len(by_channel)], *[_COMBINED_WEIGHT] * len(combinations)]
     total_weight = sum(weights)
@@ -186,7 +195,12 @@ def _iterate_channel_candidates(method: str, result: ChannelResult) -> Iterator[
     for trial in result.tests:
         for test in (trial, *trial.further):
             finding = Finding(method, result.channel, result.variable, test, test.validated_p_value)
-            yield _Candidate(finding, trial, 1 / len(result.tests))
+            share = 1 / len(result.tests)
+            if len(test.eras) > 1 and not test.failures:
+                shared = replace(finding, global_p=combine_eras(finding.global_p, test.eras), combined=True)
+                yield _Candidate(shared, trial, share * (1 - _SINGLE_ERA_SHARE))
+                share *= _SINGLE_ERA_SHARE
+            yield _Candidate(finding, trial, share)
 
 
 def _apply_fisher_combination(channels: Sequence[Sequence[_Candidate]]) -> _Candidate:

@@ -1,15 +1,17 @@
 """The blind part of an unblinding: the answers and what supports them, or else limits."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hepad.analysis.channel import split_channels
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
+from hepad.analysis.eras import select_era
 from hepad.core.errors import Unsupported
 from hepad.measurement.interface import MeasurableFinalState
 from hepad.measurement.record import Answer, Measurement
 from hepad.search.hunt import Hunt
+from hepad.search.restriction import restrict_hunt
 from hepad.search.settings import SearchSettings
 from hepad.unblinding.peak_limits import PeakLimits, compute_peak_limits
 from hepad.unblinding.spectrum_measurement import measure_spectrum_peak
@@ -66,6 +68,23 @@ def compute_answer(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> Answer:
 
 
 def _measure_excess(
+    hunt: Hunt, dataset: Dataset, analysis: Analysis, radius: float | None, *, with_variations: bool
+) -> tuple[Measurement, list[str]]:
+    if not (era := analysis.find_channel(hunt.finding.channel)[0].era):
+        return _measure_in_regions(hunt, dataset, analysis, radius, with_variations=with_variations)
+    regions = tuple(region for region in analysis.regions if region.era == era)
+    names = {region.get_channel_name(variable) for region in regions for variable in region.variables}
+    measurement, notes = _measure_in_regions(
+        restrict_hunt(hunt, names),
+        select_era(dataset, era),
+        replace(analysis, regions=regions),
+        radius,
+        with_variations=with_variations,
+    )
+    return measurement, [*notes, f"The answers, and so the number of events, are for the era {era} alone."]
+
+
+def _measure_in_regions(
     hunt: Hunt, dataset: Dataset, analysis: Analysis, radius: float | None, *, with_variations: bool
 ) -> tuple[Measurement, list[str]]:
     if isinstance(final_state := analysis.final_state, MeasurableFinalState):

@@ -27,7 +27,7 @@ class BlindResult:
         """The value and error of each answer, which are None for one that was not measured."""
         measured = self.findings.measurement.answer if self.findings.measurement else {}
         names = list(_ANSWER_NAMES)
-        if self.hunt.finding.channel == "trijet":
+        if self.hunt.finding.channel.partition("_")[0] == "trijet":  # an era's name may follow
             names.append("intermediate_mass")
         nulls = {name: dict.fromkeys(("value", "error")) for name in names}
         return nulls | {name: estimate._asdict() for name, estimate in measured.items()}
