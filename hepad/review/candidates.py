@@ -33,7 +33,7 @@ class Candidate:
     background_name: str
     compute_mask: Callable[[Channel], Array] | None = None  # None for the whole channel
     has_overflow: bool = False  # the last bin also takes every higher mass
-    # The fraction of a bin's uncut signal that the background follows, if it comes from the uncut spectrum.
+    # The background that each rejected signal event adds to its bin, if the rejected events predict it.
     leakage: Array | float = 0.0
     recovered_fraction: float = 1.0  # of a selected signal, from an injection
     spectrum: Spectrum | None = (
@@ -66,7 +66,7 @@ class Candidate:
             np.bincount(bins, values, len(self.background.expected))
             for values in (weights, weights * is_passing)
         )
-        return clip_negative_bins(self.recovered_fraction * (selected - self.leakage * uncut))
+        return clip_negative_bins(self.recovered_fraction * (selected - self.leakage * (uncut - selected)))
 
     def estimate_limit(self, sample: SignalSample) -> float:
         """Return roughly the expected limit on the input events of `sample`; infinite without any signal."""
@@ -117,6 +117,6 @@ def list_score_candidates(hunted: HuntContext) -> Iterator[Candidate]:
                         partial(test.definition.compute_mask, context=context),
                         leakage=0.0
                         if spectrum.model.has_fixed_shape
-                        else spectrum.expected / np.maximum(spectrum.trials, 1),
+                        else spectrum.expected / np.maximum(spectrum.trials - spectrum.expected, 1),
                         spectrum=spectrum,
                     )

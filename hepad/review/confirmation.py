@@ -163,4 +163,5 @@ def _fit_selection(hunted: HuntContext, channel: Channel) -> Spectrum:
     is_passing = definition.compute_mask(channel, hunted.load_context(finding.method, finding.channel))
     if isinstance(definition, ScoreSelection):
         return refit_structure(fit_cut_spectrum(channel, is_passing, first.edges), first)
-    return FrozenFrame(channel, definition.frame, hunted.settings.seed).fit_selection(is_passing)
+    frame = FrozenFrame(channel, definition.frame, hunted.settings.seed)
+    return frame.fit_selection(is_passing, finding.test.hunt.bump.window)

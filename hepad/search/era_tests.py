@@ -105,7 +105,7 @@ class _EraSearch:
                 if index not in self._frames:
                     self._frames[index] = FrozenFrame(self.channel, frame, self.context.settings.seed)
                 is_passing = replace(definition, frame=frame).compute_mask(self.channel, self.context)
-                return self._frames[index].fit_selection(is_passing)
+                return self._frames[index].fit_selection(is_passing, test.hunt.bump.window)
             if _RANGE_SUFFIX.sub("", counterpart.selection) == _RANGE_SUFFIX.sub("", test.selection):
                 return spectrum
         raise Unsupported("the window is outside the searched range")

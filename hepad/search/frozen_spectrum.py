@@ -3,7 +3,7 @@
 import numpy as np
 
 from hepad.analysis.channel import Channel
-from hepad.core.types import Array
+from hepad.core.types import Array, Interval
 from hepad.search.ranking import get_scan_model
 from hepad.search.selections import CovariateFrame
 from hepad.search.smooth import MIN_EVENTS, SmoothModel
@@ -21,14 +21,16 @@ class FrozenFrame:
         self._binned = frame.bin_events(channel)
         self._model = SmoothModel(self._binned, get_scan_model(channel).capacity, seed)
 
-    def fit_selection(self, is_passing: Array) -> Spectrum:
-        """Return the spectrum of those events of the channel where `is_passing` holds."""
+    def fit_selection(self, is_passing: Array, window: Interval) -> Spectrum:
+        """Return the spectrum of the channel's events where `is_passing` holds, for a test of `window`."""
         binned = self._binned
         members = np.flatnonzero(is_passing[binned.indices])
         # An empty selection has a normalisation of 0, whatever its shape.
         shape = self._model.compute_probabilities(members if len(members) else None).sum(axis=0)
         observed = np.bincount(binned.bins[members], minlength=len(shape))
         # A hunt favours the selections that the model describes worst, so their events correct its shape.
-        extra_count = min(len(members) // _EVENTS_PER_TERM, _MAX_SHAPE_TERMS)
+        # Only those in the side bands count, or a signal would loosen its own background.
+        sideband_count = int(observed[~window.contains((binned.edges[1:] + binned.edges[:-1]) / 2)].sum())
+        extra_count = min(sideband_count // _EVENTS_PER_TERM, _MAX_SHAPE_TERMS)
         model = fit_fixed_shape(binned.edges, observed, shape, "smooth model").model
         return fit_spectrum(model.add_polynomials(extra_count), observed)

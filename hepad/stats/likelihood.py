@@ -22,9 +22,6 @@ _FREE_SHIFT_WIDTH = 300.0
 _MIN_SINGULAR_VALUE = 1e-9  # of the normalised free parameters; a smaller one is redundant
 _MIN_RATE_FACTOR = 0.01
 _START_ITERATIONS = 10
-_MAX_POISSON_EFFICIENCY = (
-    0.2  # up to which a binomial count is treated as Poisson, which errs to the safe side
-)
 
 
 @dataclass(frozen=True)
@@ -49,8 +46,8 @@ class BinnedLikelihood:
     def from_problem(cls, spectrum: Spectrum, problem: Problem) -> BinnedLikelihood:
         """Return the Poisson form of `problem`, which is a likelihood of the counts of `spectrum`.
 
-        Where the other outcomes of a binomial count are few, as in a reference sample, they fix each bin's
-        background within their statistical error.
+        The other outcomes of a binomial count, such as the events that fail a cut or those of a reference
+        sample, fix each bin's background within their statistical error.
         """
         solution = solve_problem(problem, spectrum.counts)
         is_used = problem.weights > 0
@@ -59,7 +56,7 @@ class BinnedLikelihood:
         trials = problem.trials
         expected = compute_mean(link, trials)
         bin_variance = problem.bin_variance + (spectrum.model.dispersion - 1) / np.maximum(solution.mean, 1)
-        if len(trials) and solution.mean[is_used].sum() > _MAX_POISSON_EFFICIENCY * trials[is_used].sum():
+        if len(trials):
             failures = np.maximum(trials - spectrum.observed, 0.5)
             expected = failures * np.exp(link)
             bin_variance = bin_variance + 1 / failures

@@ -131,6 +131,17 @@ def test_a_peak_at_low_counts_has_the_cls_of_pseudo_experiments(scale):
     assert 0.035 < np.mean(tested <= observed @ weights) / np.mean(null <= observed @ weights) < 0.057
 
 
+@pytest.mark.parametrize("scale", [0.03, 30, 30_000])
+def test_a_true_signal_is_excluded_at_most_5_percent_of_the_time(scale):
+    signal = SignalModel(make_peak(3800))
+    events = 5 + 3 * scale**0.5
+    calculators = (
+        LimitCalculator([SpectrumModel(make_background(scale, events, seed), signal)]) for seed in range(120)
+    )
+    excluded_count = sum(calculator.compute_log_cls(events) < np.log(0.05) for calculator in calculators)
+    assert excluded_count <= stats.binom.ppf(0.99, 120, 0.05)
+
+
 def test_a_peak_on_an_empty_tail_does_not_raise_the_expected_limit():
     peak, mean = make_peak(5500, 0.02), 5000 * np.exp(-np.arange(24) / 1.4)
     observed = np.random.default_rng(0).poisson(mean) + np.rint(40 * peak)
