@@ -21,14 +21,14 @@ def make_background(count, seed=0):
     return ak.Array({"Muon": muons, "Jet": jets, "MET": met})
 
 
-def make_muon_jet_signal(count, mass, seed=0, met_scale=25):
-    """Isotropic decays at rest to a muon and a jet, whose pT is smeared by 8%."""
+def make_muon_jet_signal(count, mass, seed=0, resolution=0.08):
+    """Isotropic decays at rest to a muon and a jet, whose pT is smeared by `resolution`."""
     rng = np.random.default_rng(seed)
     theta = np.arccos(rng.uniform(-0.95, 0.95, count))
     muon = vector.array({"pt": mass / 2 * np.sin(theta), "theta": theta, "phi": rng.uniform(-3, 3, count)})
     events = {}
-    for name, momentum in (("Muon", muon), ("Jet", -muon * rng.normal(1, 0.08, count))):
+    for name, momentum in (("Muon", muon), ("Jet", -muon * rng.normal(1, resolution, count))):
         fields = {"pt": momentum.pt, "eta": momentum.eta, "phi": momentum.phi, "mass": np.zeros(count)}
         events[name] = ak.unflatten(ak.zip(fields | {"charge": rng.choice([-1, 1], count)}), 1)
-    met = ak.zip({"pt": rng.rayleigh(met_scale, count), "phi": rng.uniform(-np.pi, np.pi, count)})
+    met = ak.zip({"pt": rng.rayleigh(25, count), "phi": rng.uniform(-np.pi, np.pi, count)})
     return ak.Array(events | {"MET": met})

@@ -80,9 +80,10 @@ def find_collection(
             raise InputError(f"{store.path}: no branch {prefix}{name}; the fields are {format_names(fields)}")
         if is_truth_name(name):
             raise InputError(f"{store.path}: {prefix}{name} is truth information, which a hunt may not use")
-    optional: list[str] = [name for name in ("mass", "e") if name in fields][:1]
-    optional += ["charge"] if kind in _LEPTON_TYPES and "charge" in fields else []
-    names = [*coordinates, *optional, *map(str.lower, selected)]
+    optional = ["mass" if "mass" in fields else "e"]
+    if kind in _LEPTON_TYPES:
+        optional.append("charge")
+    names = [*coordinates, *(name for name in optional if name in fields), *map(str.lower, selected)]
     return Collection({name: fields[name] for name in names}, identification, tag)
 
 

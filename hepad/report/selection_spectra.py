@@ -26,6 +26,7 @@ from hepad.stats.spectrum import Spectrum, select_bins
 
 _LABEL_SPACING = 0.022  # between the labels of neighbouring peaks, as a fraction of the axis
 _LABEL_OFFSET = 0.05  # above a peak, as a fraction of the axis
+_MAX_LABEL_BASE = 0.7  # of a vertical label, as a fraction of the axis
 _ZOOM_MARGIN = 6  # the fewest bins on each side of a magnified window
 
 
@@ -106,6 +107,9 @@ def _label_peaks(axes: Axes, hunt: BumpHunt, peaks: Sequence[SelectionResult], v
     for mass, window in sorted((peak.peak_mass, peak.hunt.bump.window) for peak in peaks if peak.peak_mass):
         count = hunt.spectrum.observed[select_bins(hunt.spectrum.edges, [window])].max()
         x, y = to_axes.transform((mass, count + np.sqrt(count) + 1))
+        if len(peaks) > 2 and y > _MAX_LABEL_BASE:  # beside the peak, since above it would reach the legend
+            previous_x = max(previous_x, x)
+            y = _MAX_LABEL_BASE
         previous_x = max(x, previous_x + _LABEL_SPACING)
         axes.plot(
             [x, previous_x], [y + 0.01, y + _LABEL_OFFSET - 0.01], color=RED, lw=0.6, transform=axes.transAxes

@@ -145,7 +145,7 @@ def _compare_feature(column: str, selected: Dataset, sidebands: Dataset) -> Feat
 
 def _map_directions(columns: tuple[str, str], selected: Dataset, sidebands: Dataset) -> DirectionMap | None:
     samples = [_read_finite(events, *columns) for events in (selected, sidebands)]
-    if not all(map(len, samples)):
+    if 2 * len(samples[0]) < len(selected) or not len(samples[1]):  # most events lack this object
         return None
     eta_edges, phi_edges = (np.histogram_bin_edges(x, _DIRECTION_BINS) for x in np.concatenate(samples).T)
     first, second = (np.histogramdd(sample, (eta_edges, phi_edges))[0] for sample in samples)

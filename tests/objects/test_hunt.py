@@ -27,6 +27,21 @@ def test_a_resonance_is_one_excess_in_the_right_spectrum(hunt):
     assert "absorb any signal" in summary["left_out"]["scan"]["all"]
 
 
+def test_the_maximum_above_the_thresholds_is_no_peak():
+    events = make_background(6000, 3)
+    summary = run_hunt(events, "inclusive", objects=True, mass="m_muon1_muon2_os").summary()
+    assert summary["verdict"] == "none"
+
+
+def test_a_narrow_peak_on_that_maximum_is_found():
+    decays = make_muon_jet_signal(200, 70, resolution=0.02)
+    muons = ak.concatenate([decays.Muon, ak.with_field(decays.Jet, -decays.Muon.charge, "charge")], axis=1)
+    signal = ak.Array({"Muon": muons, "Jet": decays.Jet[:, :0], "MET": decays.MET})
+    events = ak.concatenate([make_background(6000, 3), signal])
+    summary = run_hunt(events, "inclusive", objects=True, mass="m_muon1_muon2_os").summary()
+    assert (summary["verdict"], summary["mass"]) == ("discovery", pytest.approx(70, rel=0.01))
+
+
 def test_the_event_list_has_the_leading_excess(hunt):
     selected = hunt.events.query("selected")
     assert len(selected) == hunt.summary()["observed"]
@@ -37,8 +52,8 @@ def test_confirmation_and_limits_take_the_leading_excess(hunt):
     second = ak.concatenate([make_background(8000, 1), make_muon_jet_signal(250, 500, 1)])
     confirmation = hepad.confirm(hunt, second).summary()
     assert (confirmation["verdict"], confirmation["channel"]) == ("discovery", hunt.finding.channel)
-    (limit,) = hepad.limits(hunt, {"signal": make_muon_jet_signal(2000, 500, 2)}).signals
-    assert limit.channel == hunt.finding.channel
+    limits = hepad.limits(hunt, {"signal": make_muon_jet_signal(2000, 500, 2)}).summary()
+    assert limits["signals"]["signal"]["channel"] == hunt.finding.channel
     assert hunt.apply_selection(make_muon_jet_signal(500, 500, 3))["selected"].mean() > 0.5
 
 

@@ -76,12 +76,14 @@ def test_a_mapping_takes_known_backgrounds():
 
 
 def test_a_spectrum_that_fails_its_checks_invalidates_no_other():
-    noisy = np.random.default_rng(0).poisson(EXPECTED * np.random.default_rng(1).lognormal(0, 0.5, 40))
-    assert hepad.bumphunt(EDGES, noisy).summary()["verdict"] == "invalid"
-    summary = hepad.bumphunt({"noisy": (EDGES, noisy), "smooth": (EDGES, draw_counts(0))}).summary()
+    backgrounds = {"misnormalised": EXPECTED / 3, "smooth": EXPECTED}
+    histograms = {name: (EDGES, draw_counts(0)) for name in backgrounds}
+    single = hepad.bumphunt(*histograms["misnormalised"], backgrounds["misnormalised"])
+    assert single.summary()["verdict"] == "invalid"
+    summary = hepad.bumphunt(histograms, expected=backgrounds).summary()
     assert summary["verdict"] == "none"
     assert [(entry["channel"], entry["has_failed_check"]) for entry in summary["untested"]] == [
-        ("noisy", True)
+        ("misnormalised", True)
     ]
 
 
