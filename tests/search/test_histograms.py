@@ -76,14 +76,12 @@ def test_a_mapping_takes_known_backgrounds():
 
 
 def test_a_spectrum_that_fails_its_checks_invalidates_no_other():
-    backgrounds = {"misnormalised": EXPECTED / 3, "smooth": EXPECTED}
-    histograms = {name: (EDGES, draw_counts(0)) for name in backgrounds}
-    single = hepad.bumphunt(*histograms["misnormalised"], backgrounds["misnormalised"])
-    assert single.summary()["verdict"] == "invalid"
-    summary = hepad.bumphunt(histograms, expected=backgrounds).summary()
+    short = EDGES[:4], draw_counts(0)[:3]
+    assert hepad.bumphunt(*short).summary()["verdict"] == "invalid"
+    summary = hepad.bumphunt({"short": short, "smooth": (EDGES, draw_counts(0))}).summary()
     assert summary["verdict"] == "none"
     assert [(entry["channel"], entry["has_failed_check"]) for entry in summary["untested"]] == [
-        ("misnormalised", True)
+        ("short", True)
     ]
 
 
