@@ -10,7 +10,8 @@ def format_verdict(summary: dict[str, Any], names_variable: bool = False) -> str
     window = "{window[0]:g} to {window[1]:g} ({observed} events, {expected:.1f} expected)".format_map(summary)
     reason = f"; {summary['reason']}" if summary["reason"] else ""
     variable = f"{summary['variable']} " if names_variable else ""
-    return f"{summary['verdict']}: {bound}{significance}, in {variable}{window}{reason}"
+    shape = ", with no peak: it grows towards high mass" if summary.get("is_tail") else ""
+    return f"{summary['verdict']}: {bound}{significance}, in {variable}{window}{shape}{reason}"
 
 
 def format_excesses(summary: dict[str, Any]) -> list[str]:

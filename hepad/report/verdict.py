@@ -110,13 +110,19 @@ def _explain_finding(finding: Finding, excess_count: int) -> Iterator[str]:
     window = append_unit(format_window(bump.window), variable)
     if finding.is_claim:
         count = f" It is the strongest of {excess_count} that the search found." if excess_count > 1 else ""
-        yield f"{spectrum} has a peak above a smooth background.{count}"
+        if test.hunt.is_tail:
+            yield f"{spectrum} has an excess with no peak, which grows towards high mass.{count}"
+            yield "It rests on the given background's shape, whose systematic errors are not modelled."
+        else:
+            yield f"{spectrum} has a peak above a smooth background.{count}"
     else:
         if finding.verdict == "none":
             yield "The data are compatible with a smooth background."
         yield f"{spectrum} has the leading excess."
     source = "the side bands predict" if test.hunt.background else "the background model gives"
     yield f"The window {window} holds {bump.observed:,} events, where {source} {format_expected(test.hunt)}."
+    if artefacts := format_exclusions(test, variable):
+        yield f"The spectrum also has these artefacts, which are no claim: {artefacts}."
     masses = [
         f"{MASS_NAMES.get(name, name)} is {append_unit(format_number(value, 3), variable)}"
         for name, value in test.masses.items()
@@ -174,8 +180,6 @@ def _format_caption(finding: Finding, plotted_bins: slice) -> str:
         sentences.append(f"Isolated events outside the axis: {hidden_count:,}.")
     if variable.masks:
         sentences.append(f"Masked: {append_unit(', '.join(map(format_window, variable.masks)), variable)}.")
-    if exclusions := format_exclusions(test, variable):
-        sentences.append(f"Artefacts: {exclusions}.")
     return " ".join(sentences)
 
 

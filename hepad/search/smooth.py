@@ -15,7 +15,7 @@ from hepad.core.types import Array
 from hepad.search.binning import BinnedEvents
 from hepad.search.density import Density
 from hepad.search.perceptron import Schedule, minimise_loss
-from hepad.stats.fitting.structure import find_runs
+from hepad.stats.fitting.proposals import find_runs
 
 MIN_EVENTS = 2000
 _EPOCHS, _REFIT_EPOCHS = 16, 4

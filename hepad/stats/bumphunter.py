@@ -66,6 +66,11 @@ class BumpHunt:
     goodness: GoodnessOfFit | None = None
     peaks: tuple[Term, ...] = ()  # the terms of the spectrum's model that describe this excess
 
+    @property
+    def is_tail(self) -> bool:
+        """Whether the excess grows towards high mass, and so has no peak."""
+        return bool(self.peaks) and self.peaks[0].kind == "tail"
+
 
 @dataclass(frozen=True)
 class ChannelHunt:
@@ -195,6 +200,7 @@ def summarise_bump(hunt: BumpHunt, global_p: PValue) -> dict[str, Any]:
         "is_bound": global_p.is_bound,
         "background": hunt.spectrum.background,
         "route": hunt.route,
+        "is_tail": hunt.is_tail,
         "fit": hunt.goodness and hunt.goodness.summarise_fit(),
     }
 

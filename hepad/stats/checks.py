@@ -23,7 +23,7 @@ MAX_ABSORBED = 0.85
 _MAX_DISPERSION = 10.0
 _MAX_SCALE = 3.0
 _MIN_DEGREES_OF_FREEDOM = 2  # of the fit of a claim
-_PARAMETERS_PER_TERM = 3  # the amplitude, position and width
+_PEAK_PARAMETERS = 3  # the amplitude, position and width
 
 _ADVICE = {
     GOODNESS_OF_FIT: "the background model does not describe the side bands; narrow the range, or leave out "
@@ -75,10 +75,9 @@ def check_sidebands(model: BackgroundModel, window: Interval) -> Check:
     A claim needs a bin on each side of the window, and more bins than the fit has parameters.
     """
     low, high = np.searchsorted(model.edges, window)
-    term_count = len(model.artefacts) + max(len(model.peaks), 1)
-    required_count = len(model.free_rows) + _PARAMETERS_PER_TERM * term_count + _MIN_DEGREES_OF_FREEDOM
+    spare_count = model.spare_bin_count - (0 if model.peaks else _PEAK_PARAMETERS)
     missing_sides = sum(not side.any() for side in (model.included[:low], model.included[high:]))
-    return Check(SIDEBANDS, float(max(missing_sides, required_count - model.included.sum())), 0)
+    return Check(SIDEBANDS, float(max(missing_sides, _MIN_DEGREES_OF_FREEDOM - spare_count)), 0)
 
 
 def check_normalisation(spectrum: Spectrum) -> Check:

@@ -7,7 +7,7 @@ from scipy import special
 
 from hepad.core.types import Array, Interval
 from hepad.stats.bumphunter import Bump, BumpHunt, Tomography, histogram_statistics
-from hepad.stats.fitting.excesses import evaluate_window, group_peaks, select_window
+from hepad.stats.fitting.excesses import evaluate_window, group_peaks, list_tail_spans, select_window
 from hepad.stats.fitting.prediction import compute_peak_link
 from hepad.stats.fitting.solver import compute_mean
 from hepad.stats.fitting.structure import Candidate, StructureSearch
@@ -33,6 +33,8 @@ def hunt_excesses(
     background = (
         model.remove_terms(model.peaks).fit_counts(spectrum.expected, link) if model.peaks else best.solution
     )
+    if any(term.kind == "tail" for term in model.terms):
+        spans = np.concatenate([spans, list_tail_spans(model)])
     scan = WindowScan(background, spans, seed)
     z = search.peak_sign * scan.compute_significances(
         search.counts - spectrum.expected if model.peaks else None

@@ -10,7 +10,8 @@ from hepad.core.types import Array, Interval
 from hepad.stats.fitting.excesses import compute_floor
 from hepad.stats.fitting.model import BackgroundModel
 from hepad.stats.fitting.prediction import BackgroundFit, predict_bins
-from hepad.stats.fitting.structure import ALL_KINDS, StructureSearch
+from hepad.stats.fitting.revision import improve_structure
+from hepad.stats.fitting.structure import StructureSearch
 from hepad.stats.sidebands import fit_sidebands
 from hepad.stats.significance import compute_count_significance, convert_z_to_p
 from hepad.stats.spectrum import Spectrum, fit_spectrum, select_bins
@@ -24,9 +25,9 @@ def refit_structure(spectrum: Spectrum, stored: Spectrum) -> Spectrum:
     """
     search = StructureSearch(spectrum.counts)
     model = replace(spectrum.model, terms=stored.model.terms, flexibility=stored.model.flexibility)
-    start = search.drop_reversed_terms(search.tune_model(model))
+    start = search.refit_structure(model)
     refined = search.refine_terms(start, range(len(start.model.terms)))
-    return fit_spectrum([refined, *search.add_terms(refined, ALL_KINDS)][-1].model, spectrum.observed)
+    return fit_spectrum(improve_structure(search, refined)[-1].model, spectrum.observed)
 
 
 def predict_window(spectrum: Spectrum, window: Interval) -> BackgroundFit:
@@ -58,7 +59,9 @@ def compute_fixed_window_log_p(spectrum: Spectrum, inside: Array, count: int) ->
 
 def _remove_peaks(model: BackgroundModel, inside: Array) -> BackgroundModel:
     return model.remove_terms(
-        peak for peak in model.peaks if inside[min(int(peak.position), len(inside) - 1)]
+        peak
+        for peak in model.peaks
+        if inside[min(int(peak.position), len(inside) - 1)] or peak.kind == "tail"
     )
 
 

@@ -20,8 +20,9 @@ from hepad.stats.exact_hunt import hunt_exactly
 from hepad.stats.fitted_hunt import hunt_excesses
 from hepad.stats.fitting.excesses import locate_peak
 from hepad.stats.fitting.model import BackgroundModel
+from hepad.stats.fitting.proposals import find_runs
 from hepad.stats.fitting.selection import select_model
-from hepad.stats.fitting.structure import Candidate, StructureSearch, find_runs
+from hepad.stats.fitting.structure import Candidate, StructureSearch
 from hepad.stats.fitting.terms import PRIORS
 from hepad.stats.goodness import measure_goodness
 from hepad.stats.result import Exclusion, SpectrumSearch, SpectrumTest
@@ -103,7 +104,8 @@ def search_spectrum(
 
     search = StructureSearch(spectrum.counts, 1 if settings.mode == "excess" else -1)
     best = select_model(search, model)
-    is_unchanged = not (best.model.artefacts or best.model.flexibility or best.model.dispersion > 1)
+    has_only_peaks = all(term.kind == "peak" for term in best.model.terms)
+    is_unchanged = has_only_peaks and not best.model.flexibility and best.model.dispersion == 1
     if model.has_fixed_shape and (is_unchanged or not len(spans)):
         hunts = list(hunt_exactly(spectrum, best, settings, seed, threads))
     else:
@@ -134,7 +136,7 @@ def _complete_test(hunt: BumpHunt, best: Candidate, counts: Array, checks: tuple
     goodness = measure_goodness(best.solution, counts)
     checks = (*checks, check_goodness(goodness), *check_dispersion(best.model))
     mass = None
-    if hunt.global_p.verdict != "none" and hunt.background:
+    if hunt.global_p.verdict != "none" and hunt.background and not hunt.is_tail:
         checks += (check_sidebands(best.model, hunt.bump.window),)
         if hunt.peaks:
             mass = float(np.clip(locate_peak(best, hunt.peaks[0]), *hunt.bump.window))
@@ -150,8 +152,9 @@ def _select_separate_tests(tests: Iterable[SpectrumTest]) -> tuple[SpectrumTest,
     )
     separate = [leading]
     for test in others:
-        if test.mass is not None and not any(
-            t.hunt.bump.window.contains(np.array(test.mass)) for t in separate
+        mass = test.mass or test.hunt.bump.window.centre
+        if test.hunt.global_p.verdict != "none" and not any(
+            t.hunt.bump.window.contains(np.array(mass)) for t in separate
         ):
             separate.append(test)
     return tuple(separate)

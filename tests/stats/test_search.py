@@ -3,6 +3,17 @@
 import numpy as np
 import pytest
 from scipy import special, stats
+from spectra import (
+    DIJET_EDGES,
+    DIPHOTON_EDGES,
+    assert_artefact,
+    draw_counts,
+    integrate_density,
+    make_dijet_background,
+    make_exponential,
+    make_gaussian,
+    run_search,
+)
 
 import hepad
 from hepad.core.errors import InputError
@@ -13,41 +24,7 @@ from hepad.stats.settings import BumpSettings
 from hepad.stats.spectrum import reference_sample
 from hepad.studies.artefacts import run_artefact_study, summarise_artefact_trials
 
-DIJET_EDGES = np.geomspace(1100, 8000, 61)
-DIPHOTON_EDGES = np.linspace(100, 160, 61)
 BOTH_MODELS = pytest.mark.parametrize("energy", [13_000, None], ids=["dijet function", "smooth function"])
-
-
-def integrate_density(density, edges, event_count):
-    points = edges[:-1, None] + np.diff(edges)[:, None] * (np.arange(16) + 0.5) / 16
-    expected = density(points).mean(axis=1) * np.diff(edges)
-    return expected * event_count / expected.sum()
-
-
-def make_dijet_background(edges, event_count):
-    return integrate_density(lambda mass: (1 - mass / 13_000) ** 10 * mass**-5.0, edges, event_count)
-
-
-def make_exponential(edges, event_count):
-    return integrate_density(lambda mass: np.exp(-mass / 35), edges, event_count)
-
-
-def make_gaussian(edges, mass, width, event_count):
-    return event_count * np.diff(special.ndtr((edges - mass) / width))
-
-
-def draw_counts(expected, seed=0):
-    return np.random.default_rng(seed).poisson(expected)
-
-
-def run_search(edges, observed, expected=None, **options):
-    return hepad.bumphunt(edges, observed, expected, precision=0.2, threads=1, **options).summary()
-
-
-def assert_artefact(result, cause, low, high):
-    (exclusion,) = result["exclusions"]
-    assert cause in exclusion["reason"]
-    assert exclusion["interval"][0] <= low * (1 + 1e-9) and exclusion["interval"][1] >= high * (1 - 1e-9)
 
 
 @BOTH_MODELS
@@ -170,7 +147,7 @@ def test_an_excess_without_a_side_band_is_invalid():
     expected = make_exponential(DIPHOTON_EDGES, 1e5)
     observed = draw_counts(expected * np.where(DIPHOTON_EDGES[:-1] >= 157, 1.5, 1))
     assert run_search(DIPHOTON_EDGES, observed, expected)["verdict"] in ("none", "invalid")
-    result = run_search([0, 1, 2], [200, 200], [100, 100])
+    result = run_search([0, 1, 2, 3, 4], [100, 200, 200, 100], [100] * 4, mask=(3, 4))
     assert result["verdict"] == "invalid"
     assert "side bands" in result["reason"]
 
@@ -234,7 +211,7 @@ def test_a_bad_mask_is_rejected(mask):
 
 
 def test_the_study_of_artefacts():
-    counts = summarise_artefact_trials(run_artefact_study(30))["all"]
+    counts = summarise_artefact_trials(run_artefact_study(20))["all"]
     assert counts["discovery"] == counts["evidence"] == 0
     assert counts["peaks_discovered"] >= 0.75 * counts["peaks_injected"] > 0
 

@@ -11,14 +11,15 @@ from hepad.core.types import Array
 from hepad.stats.fitting.model import BackgroundModel
 from hepad.stats.fitting.moves import apply_moves
 from hepad.stats.fitting.prediction import BackgroundFit, compute_peak_link, predict_bins
-from hepad.stats.fitting.proposals import WIDTHS
+from hepad.stats.fitting.revision import fit_flanks, fit_without
 from hepad.stats.fitting.solver import compute_mean
-from hepad.stats.fitting.structure import Candidate, StructureSearch
-from hepad.stats.fitting.terms import Term, compute_cost
+from hepad.stats.fitting.structure import Candidate, StructureSearch, get_score
+from hepad.stats.fitting.terms import ARTEFACTS, WIDTHS, Term, compute_cost
 from hepad.stats.significance import compute_count_significance
 
-_ARTEFACT_MARGIN = 5.5  # the score by which an artefact's prior trails a peak's
-_ARTEFACT_SLOPE = 3.0
+_ARTEFACT_MARGIN = 5.0  # the score by which an artefact's prior trails a peak's
+_ARTEFACT_SLOPE = 3.5
+_OVERFIT = 30.0  # over the spare bins: how much more a peak gains by chance in few bins, as in AICc
 _MAX_REPLACED_TERMS = 2
 _MAX_VALLEY = 0.75
 _MIN_Z = 0.1
@@ -55,12 +56,20 @@ def group_peaks(best: Candidate) -> list[tuple[Term, ...]]:
 
 
 def locate_peak(best: Candidate, peak: Term) -> float:
-    """Return the mean mass of the events that the term `peak` of `best` adds."""
+    """Return the mass of the core of the events that the term `peak` of `best` adds."""
     model = best.model
     link = best.solution.link - compute_peak_link(model, best.solution, [peak])
-    with_peak = link + peak.amplitude * peak.compute_shape(model.bin_count)
-    signal = compute_mean(with_peak, model.trials) - compute_mean(link, model.trials)
-    return float(np.average((model.edges[1:] + model.edges[:-1]) / 2, weights=np.abs(signal) + 1e-300))
+    signal = np.abs(best.solution.mean - compute_mean(link, model.trials))
+    # A power narrows a Gaussian to about a bin, and keeps its mean. It takes a skewed peak to its maximum.
+    weights = (signal / (signal.max() + 1e-300)) ** max(peak.width, 1) + 1e-300
+    return float(np.average((model.edges[1:] + model.edges[:-1]) / 2, weights=weights))
+
+
+def list_tail_spans(model: BackgroundModel) -> Array:
+    """Return the windows that reach the last fitted bin of `model`, and hold no other kind of bin."""
+    high = int(np.flatnonzero(model.is_fitted)[-1]) + 1
+    first = int(np.flatnonzero(~model.is_fitted[:high]).max(initial=0)) + 1
+    return np.array([(low, high) for low in range(first, high - 1)], int).reshape(-1, 2)
 
 
 def select_window(
@@ -70,7 +79,10 @@ def select_window(
     model, solution = best.model, best.solution
     peak_link = compute_peak_link(model, solution, peaks)
     top = peaks[0].position
-    spans = spans[(spans[:, 0] <= top) & (top <= spans[:, 1])]
+    if peaks[0].kind == "tail":
+        spans = list_tail_spans(model)
+    else:
+        spans = spans[(spans[:, 0] <= top) & (top <= spans[:, 1])]
     if not len(spans):
         return None
     expected = compute_mean(solution.link - peak_link, model.trials) * model.included
@@ -139,18 +151,25 @@ def _compare_alternatives(
     if not peaks:
         best = _add_peak(search, best, inside)
         peaks = best.model.terms[-1:]
-    smooth = search.fit_without(best, peaks, 0)
-    alternatives = [search.fit_without(best, peaks, 1)]
+    kinds = [kind for kind in ARTEFACTS if kind != "kink" or peaks[0].kind != "tail"]  # which has its shape
+    smooth = fit_without(search, best, peaks, 0)
+    alternatives = [fit_without(search, best, peaks, min(len(peaks), 2), kinds)]
+    alternatives += fit_flanks(search, best, peaks)
+    # The fit without the peaks has refined the artefacts further, which may suit the peaks too.
+    restored = replace(smooth.model, terms=(*smooth.model.terms, *peaks), flexibility=best.model.flexibility)
+    fits = search.try_models([restored], best, search.tune_model)
+    peak_score = min(map(get_score, [best, *fits]))
     others = [term for term in best.model.terms if term not in peaks and term.kind in WIDTHS]
     if 0 < len(others) <= _MAX_REPLACED_TERMS:
-        alternatives.append(search.fit_without(best, [*peaks, *others], len(others) + 1))
-    margins = [smooth.score - best.score]
+        alternatives.append(fit_without(search, best, [*peaks, *others], len(others) + 1, kinds))
+    margins = [smooth.score - peak_score]
     margins += [
-        _ARTEFACT_SLOPE * (alternative.score - best.score - _ARTEFACT_MARGIN)
+        _ARTEFACT_SLOPE * (alternative.score - peak_score - _ARTEFACT_MARGIN)
         for alternative in alternatives
         if alternative.score < smooth.score - 1
     ]
-    return math.sqrt(max(min(margins) + compute_cost("peak", best.model.bin_count), 0))
+    overfit = _OVERFIT / max(best.model.spare_bin_count, 1)
+    return math.sqrt(max(min(margins) + compute_cost("peak", best.model.bin_count) - overfit, 0))
 
 
 def _add_peak(search: StructureSearch, best: Candidate, inside: Array) -> Candidate:

@@ -27,9 +27,9 @@ def make_smooth_model(
         log_mass = np.log(mass) - np.log(mass).mean()
         fall = np.log1p(-mass / energy) if energy and is_dijet_function else mass / edges[-1]
         functions = [np.ones_like(mass), log_mass, log_mass**2, fall]
-    shapes = np.stack(functions)[: len(counts)]
+    shapes = np.stack(functions)
     # The functions are nearly collinear, so the fit takes orthonormal combinations.
-    triangle = np.linalg.qr(shapes[..., _NODE_COUNT // 2].T / np.sqrt(len(counts)), mode="r")
+    triangle = np.linalg.qr(shapes.reshape(len(shapes), -1).T / np.sqrt(mass.size), mode="r")
     shapes = np.einsum("st,sbn->tbn", np.linalg.pinv(triangle, rtol=1e-11), shapes)
     basis = np.ascontiguousarray(shapes[..., _NODE_COUNT // 2])
     offset = np.log(np.diff(edges) * (counts.sum() + 0.5) / np.ptp(edges))

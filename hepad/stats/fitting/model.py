@@ -8,11 +8,14 @@ import numpy as np
 
 from hepad.core.types import Array
 from hepad.stats.fitting.solver import Problem, Solution, solve_problem
-from hepad.stats.fitting.terms import PRIORS, Term
+from hepad.stats.fitting.terms import PRIORS, SIGNALS, WIDTHS, Term
 
 POISSON = np.zeros(0)  # the `trials` of a model whose counts are not binomial
 LOG_ZERO = -700.0  # the offset of a bin with an expectation of zero
 MAX_WAVES = 40
+# The prior widths of Legendre polynomials, over the flexibility. A smooth spectrum that the free rows just
+# miss then costs one or two parameters, and not the many waves that a rough one needs.
+_POLYNOMIAL_WIDTHS = (10, 10, 10, 10, 3, 0.5, 0.08)
 _FREE_PRECISION = 1e-4  # keeps a free coefficient finite where no event constrains it
 
 
@@ -22,7 +25,7 @@ class BackgroundModel:
 
     The link is ln(expected), or the log-odds if there are `trials`. The smooth correction is a cosine series
     in ln(mass), whose k-th coefficient has a Gaussian prior of width `flexibility / k^3`. That is the
-    penalty of a smoothing spline on the third derivative.
+    penalty of a smoothing spline on the third derivative. It also has a few polynomials.
     """
 
     kind: str  # the name that reports show
@@ -65,12 +68,19 @@ class BackgroundModel:
         return len(self.free_rows) + len(self.artefacts)
 
     @property
+    def spare_bin_count(self) -> int:
+        """The included bins less the parameters, of which a term has an amplitude, a position and a width."""
+        term_parameters = sum(3 if term.kind in WIDTHS else 1 for term in self.terms)
+        return int(self.included.sum()) - len(self.free_rows) - term_parameters
+
+    @property
     def peaks(self) -> tuple[Term, ...]:
-        return tuple(term for term in self.terms if term.kind == "peak")
+        """The terms that are signals: peaks, and over a given shape also tails."""
+        return tuple(term for term in self.terms if term.kind in SIGNALS)
 
     @property
     def artefacts(self) -> tuple[Term, ...]:
-        return tuple(term for term in self.terms if term.kind != "peak")
+        return tuple(term for term in self.terms if term.kind not in SIGNALS)
 
     @property
     def has_fixed_shape(self) -> bool:
@@ -131,15 +141,17 @@ def compute_polynomials(edges: Array, count: int) -> Array:
     return np.polynomial.legendre.legvander(2 * compute_positions(edges) - 1, count - 1).T.copy()
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _evaluate_term(term: Term, bin_count: int) -> tuple[Array, Array]:
     """The shape and the bins' variances. A search changes one term at a time, and refits the others."""
-    return term.compute_shape(bin_count), term.compute_bin_errors(bin_count) ** 2
+    shape = term.compute_shape(bin_count)
+    return shape, term.compute_bin_errors(shape) ** 2
 
 
 @lru_cache(maxsize=8)
-def _compute_smooth_rows(edge_bytes: bytes, with_polynomials: bool) -> Array:
+def _compute_smooth_rows(edge_bytes: bytes, is_shape_fixed: bool) -> Array:
     edges = np.frombuffer(edge_bytes)
     orders = np.arange(1, min(len(edges) - 1, MAX_WAVES) + 1)[:, None]
     waves = np.cos(np.pi * orders * compute_positions(edges)) / orders**3
-    return np.vstack([compute_polynomials(edges, 3), waves]) if with_polynomials else waves
+    polynomials = np.array(_POLYNOMIAL_WIDTHS)[:, None] * compute_polynomials(edges, len(_POLYNOMIAL_WIDTHS))
+    return np.vstack([polynomials[0 if is_shape_fixed else 3 :], waves])

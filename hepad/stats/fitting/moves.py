@@ -8,9 +8,8 @@ import numpy as np
 
 from hepad.core.types import Array
 from hepad.stats.fitting.model import BackgroundModel
-from hepad.stats.fitting.proposals import WIDTHS, compute_peak_margin, get_width_range
 from hepad.stats.fitting.solver import Solution
-from hepad.stats.fitting.terms import Term
+from hepad.stats.fitting.terms import WIDTHS, Term, compute_margin, get_width_range
 
 _DERIVATIVE_STEP = 0.02
 _DAMPING = 2.0  # the precision of a Gaussian prior on each step
@@ -56,6 +55,6 @@ def _move_term(term: Term, step: Array, bin_count: int) -> Term:
         )
     narrowest, widest = get_width_range(term.kind, bin_count)
     width = min(max(term.width * math.exp(second / 2), narrowest), widest)
-    margin = {"turn-on": -4 * width, "peak": compute_peak_margin(width)}.get(term.kind, 0)
+    margin = compute_margin(term.kind, width)
     position = term.position + first * max(term.width, 0.5)
     return replace(term, position=min(max(position, margin), bin_count - max(margin, 0)), width=width)

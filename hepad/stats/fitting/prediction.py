@@ -8,7 +8,7 @@ import numpy as np
 from hepad.core.types import Array
 from hepad.stats.fitting.model import LOG_ZERO, BackgroundModel
 from hepad.stats.fitting.solver import Problem, Solution, compute_mean, compute_variance, solve_problem
-from hepad.stats.fitting.terms import Term
+from hepad.stats.fitting.terms import SIGNALS, Term
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def predict_bins(
     first = len(problem.rows) - len(background.terms)
     rows = problem.rows.copy()
     for index, term in enumerate(background.terms, first):
-        if term.kind == "peak":
+        if term.kind in SIGNALS:
             link -= ~inside * solution.coefficients[index] * rows[index]
             rows[index] *= inside
     expected = compute_mean(link, model.trials)

@@ -1,34 +1,34 @@
-"""The quadratic approximation of a fit, which rates every flexibility and thousands of terms at once."""
+"""The few further terms that are worth an exact fit, out of a catalogue of thousands."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from hepad.core.types import Array
 from hepad.stats.fitting.model import BackgroundModel
+from hepad.stats.fitting.quadratic import FLEXIBILITIES, QuadraticModel
 from hepad.stats.fitting.solver import Solution
-from hepad.stats.fitting.terms import PRIORS, Kind, Term, compute_shapes
+from hepad.stats.fitting.terms import (
+    PRIORS,
+    WIDTHS,
+    Kind,
+    Term,
+    compute_cost,
+    compute_margin,
+    compute_shapes,
+    get_sign,
+    get_width_range,
+)
 
-FLEXIBILITIES = np.r_[0, np.geomspace(1e-3, 1e3, 21)]
-# -2 ln(prior) of any smooth correction to a background whose shape was given.
-_FIXED_SHAPE_COST = 14.0
-_STIFF_LEVEL = 6  # the index of a flexibility that follows no term
-_MIN_SHAPE = -10.0  # of a turn-on; the approximation fails far earlier
+_MIN_COST_FRACTION = 0.5  # of its cost, by which a term must lower the score in the approximation
+_MIN_BEST_FRACTION = 0.15  # of the best proposal's delta chi-square, likewise
+_STIFF_LEVEL = 10  # the index of a flexibility that follows no term
 _MAX_POSITIONS = 200  # of a shape that spans the spectrum; a fit refines the position afterwards
-
-# The narrowest width in bins, the widest as a fraction of the spectrum, and the ratio of successive ones.
-WIDTHS: dict[Kind, tuple[float, float, float]] = {
-    "peak": (0.5, 1 / 10, 1.5),
-    "step": (0.15, 1 / 12, 3),
-    "kink": (0.3, 1 / 12, 4),
-    "peak and dip": (1, 1 / 30, 3),
-    "gap": (1, 1 / 3, 1.5),
-    "turn-on": (0.3, 1 / 4, 2),
-}
+_MIN_SHAPE = -10.0  # of a turn-on; the approximation fails far earlier
 
 
 class Proposal(NamedTuple):
@@ -40,154 +40,137 @@ class Proposal(NamedTuple):
 
 
 class _Catalogue(NamedTuple):
+    kind: Kind
     positions: Array
     widths: Array
     shapes: sparse.csr_array | Array  # (term, bin)
     squares: sparse.csr_array | Array
 
 
-def compute_flexibility_cost(model: BackgroundModel, flexibility: Array | float) -> Array:
-    """Return -2 ln(prior) of `flexibility` in `model`."""
-    is_correction = np.greater(flexibility, 0) & model.has_fixed_shape
-    return 2 * np.log1p(flexibility) + np.where(is_correction, _FIXED_SHAPE_COST, 0.0)
+def list_proposals(
+    model: BackgroundModel,
+    solution: Solution,
+    counts: Array,
+    kinds: Collection[Kind],
+    peak_sign: int,
+    max_width: float,
+) -> list[Proposal]:
+    """Return the terms of `kinds`, up to `max_width`, that may improve the `solution` of `model`."""
+    quadratic = QuadraticModel(model, solution)
+    allowed = [kind for kind in kinds if kind != "tail" or (model.has_fixed_shape and peak_sign > 0)]
+    catalogues = [_build_catalogue(kind, model.bin_count) for kind in allowed if kind in WIDTHS]
+    catalogues += [
+        catalogue for catalogue in _list_end_catalogues(model, counts) if catalogue.kind in allowed
+    ]
+    proposals = [
+        proposal
+        for catalogue in catalogues
+        for proposal in _select_terms(quadratic, catalogue, peak_sign, max_width)
+    ]
+    highest = max((proposal.delta_chi2 for proposal in proposals), default=0)
+    proposals = [proposal for proposal in proposals if proposal.delta_chi2 > _MIN_BEST_FRACTION * highest]
+    if "gap" in allowed:
+        proposals += _propose_empty_interval(model, counts)
+    return [
+        proposal
+        for proposal in proposals
+        if proposal.delta_chi2 > _MIN_COST_FRACTION * compute_cost(proposal.term.kind, model.bin_count)
+    ]
 
 
-def get_width_range(kind: Kind, bin_count: int) -> tuple[float, float]:
-    """Return the narrowest and the widest term of `kind`, in a spectrum of `bin_count` bins."""
-    narrowest, fraction, _ = WIDTHS[kind]
-    return narrowest, max(fraction * bin_count, narrowest)
+def find_runs(is_selected: Array) -> list[tuple[int, int]]:
+    """Return (first, one past the last) of each run of true values in `is_selected`."""
+    changes = np.flatnonzero(np.diff(np.r_[False, is_selected, False])).tolist()
+    return list(zip(changes[::2], changes[1::2], strict=True))
 
 
-def compute_peak_margin(width: float) -> float:
-    """Return the bins that a peak of `width` needs between its centre and an end, to fall on both sides."""
-    return max(1.5, 2.5 * width)
+def _select_terms(
+    quadratic: QuadraticModel, catalogue: _Catalogue, peak_sign: int, max_width: float
+) -> Iterator[Proposal]:
+    """Yield the best term of `catalogue` at any flexibility, at the present one, and at a low one."""
+    kind = catalogue.kind
+    if not (catalogue.widths <= max_width).any():
+        return
+    deltas, amplitudes = quadratic.rate_shapes(
+        catalogue.shapes, catalogue.squares, get_sign(kind, peak_sign), PRIORS[kind].scale
+    )
+    deltas[catalogue.widths > max_width] = -np.inf
+    net_deltas = deltas.max(axis=0) - quadratic.scores
+    levels = [quadratic.level, int(net_deltas.argmax())]
+    # A strong term of the wrong width or position fits poorly, but still explains most of the roughness.
+    stiff = min(_STIFF_LEVEL, quadratic.level)
+    if deltas[:, stiff].max() > quadratic.scores[stiff] / 2 > 0:
+        explained = deltas[:, stiff].max() / quadratic.scores[stiff]
+        net_deltas[stiff] = max(net_deltas[stiff], explained * quadratic.roughness)
+        levels.insert(0, stiff)
+    for index, level in {int(deltas[:, level].argmax()): level for level in levels}.items():
+        values = catalogue.positions[index], catalogue.widths[index], amplitudes[index, level]
+        yield Proposal(Term(kind, *map(float, values)), float(FLEXIBILITIES[level]), float(net_deltas[level]))
 
 
-class QuadraticModel:
-    """`model` around its `solution`, with the free rows and the terms profiled out."""
+def _propose_empty_interval(model: BackgroundModel, counts: Array) -> list[Proposal]:
+    """The empty interval that its neighbours rule out most. A fit that ignores it is too bent to rate it."""
+    is_covered = np.zeros(model.bin_count, bool)
+    for term in model.artefacts:
+        is_covered[slice(*term.get_bins(model.bin_count))] |= term.kind == "gap"
+    proposals = []
+    for low, high in find_runs((counts == 0) | ~model.is_fitted):
+        neighbours = np.r_[counts[max(low - 2, 0) : low], counts[high : high + 2]]
+        open_count = np.count_nonzero((model.is_fitted & ~is_covered)[low:high])
+        if len(neighbours) and open_count:
+            missing = float(np.median(neighbours)) * min(open_count, len(neighbours)) + 1
+            term = Term("gap", (low + high) / 2, float(high - low), -2 - math.log(missing))
+            proposals.append(Proposal(term, model.flexibility, 2 * missing))
+    return sorted(proposals, key=lambda proposal: proposal.delta_chi2)[-1:]
 
-    def __init__(self, model: BackgroundModel, solution: Solution) -> None:
-        self._model = model
-        self._information = information = solution.information
-        problem = solution.problem
-        first = len(problem.rows) - len(model.free_rows) - len(model.terms)
-        profiled = problem.rows[first:]
-        hessian = (profiled * information) @ profiled.T + np.diag(problem.precision[first:])
-        self._profiled = np.linalg.solve(np.linalg.cholesky(hessian), profiled)
-        # The gradient of ln L by each bin's link, with no smooth correction.
-        gradient = solution.residual + information * (solution.coefficients[:first] @ problem.rows[:first])
-        self._gradient = gradient - information * ((self._profiled @ gradient) @ self._profiled)
-        self._gradient += information * self._compute_prior_pull(solution, hessian, first)
-        smooth = model.compute_smooth_rows()
-        residual_rows = smooth - (smooth * information) @ self._profiled.T @ self._profiled
-        eigenvalues, vectors = np.linalg.eigh((residual_rows * information) @ smooth.T)
-        self._waves = vectors.T @ residual_rows
-        self._pulls = vectors.T @ smooth @ self._gradient
-        variances = FLEXIBILITIES[:, None] ** 2
-        signal_to_noise = variances * np.maximum(eigenvalues, 0)
-        self._shrinkage = variances / (1 + signal_to_noise)  # (flexibility, wave)
-        scores = np.log1p(signal_to_noise).sum(axis=1) - self._shrinkage @ self._pulls**2
-        scores += compute_flexibility_cost(model, FLEXIBILITIES)
-        self._current = int(np.abs(FLEXIBILITIES - model.flexibility).argmin())
-        self._scores = scores - scores[self._current]
-        self._roughness = np.log1p(signal_to_noise[self._current]).sum()  # what the flexibility costs now
 
-    @property
-    def best_flexibility(self) -> float:
-        """The flexibility with the highest marginal likelihood."""
-        return float(FLEXIBILITIES[self._scores.argmin()])
+def _list_end_catalogues(model: BackgroundModel, counts: Array) -> Iterator[_Catalogue]:
+    """Yield the terms whose position an end of the spectrum fixes."""
+    included = np.flatnonzero(model.included)
+    filled = np.flatnonzero(counts * model.included)
+    first_bins = [included[0]]
+    last_bins = [included[-1]]
+    if len(filled) > 1:  # the values may have been clipped before they were binned
+        first_bins += [filled[0]] if filled[1] == filled[0] + 1 else []
+        last_bins += [filled[-1]] if filled[-2] == filled[-1] - 1 else []
+    yield _make_catalogue("underflow", np.add(first_bins, 0.5), np.ones(len(first_bins)), model.bin_count)
+    yield _make_catalogue("overflow", np.add(last_bins, 0.5), np.ones(len(last_bins)), model.bin_count)
+    widths = np.geomspace(1, get_width_range("turn-on", model.bin_count)[1], 8)
+    yield _make_catalogue("turn-on", -3 * widths, widths, model.bin_count)  # a nearly exponential approach
+    if not len(model.free_rows):
+        yield _make_catalogue("normalisation", np.zeros(1), np.ones(1), model.bin_count)
 
-    def propose_terms(self, kinds: Collection[Kind], peak_sign: int, max_width: float) -> list[Proposal]:
-        """Return the best term of each of `kinds` up to `max_width`, at a few flexibilities."""
-        proposals: list[Proposal] = []
-        for kind in kinds:
-            sign = peak_sign if kind == "peak" else PRIORS[kind].sign
-            proposals += self._select_shapes(
-                kind, _build_catalogue(kind, self._model.bin_count), sign, max_width
-            )
-        return proposals
 
-    def rate_terms(self, terms: Sequence[Term]) -> list[Proposal]:
-        """Return the best of each kind among `terms`, at the flexibility that suits it."""
-        proposals: list[Proposal] = []
-        for kind in dict.fromkeys(term.kind for term in terms):
-            positions, widths = np.array(
-                [(term.position, term.width) for term in terms if term.kind == kind]
-            ).T
-            shapes = compute_shapes(kind, positions[:, None], widths[:, None], self._model.bin_count)
-            proposals += self._select_shapes(
-                kind, _Catalogue(positions, widths, shapes, shapes**2), PRIORS[kind].sign
-            )
-        return proposals
-
-    def _select_shapes(
-        self, kind: Kind, catalogue: _Catalogue, sign: int, max_width: float = np.inf
-    ) -> Iterator[Proposal]:
-        if not len(catalogue.positions):
-            return
-        gains, amplitudes = self._rate_shapes(catalogue, sign, PRIORS[kind].scale)
-        gains[catalogue.widths > max_width] = -np.inf
-        net_gains = gains - self._scores
-        # A strong term of the wrong width or position fits poorly, but still explains most of the roughness.
-        stiff = min(_STIFF_LEVEL, self._current)
-        levels = [int(net_gains.max(axis=0).argmax()), self._current]
-        if gains[:, stiff].max() > self._scores[stiff] / 2 > 0:
-            levels.append(stiff)
-            net_gains[:, stiff] = np.maximum(
-                net_gains[:, stiff], gains[:, stiff] / self._scores[stiff] * self._roughness
-            )
-        for index, level in {int(gains[:, level].argmax()): level for level in reversed(levels)}.items():
-            position, width = float(catalogue.positions[index]), float(catalogue.widths[index])
-            term = Term(kind, position, width, float(amplitudes[index, level]))
-            yield Proposal(term, float(FLEXIBILITIES[level]), float(net_gains[index, level]))
-
-    def _compute_prior_pull(self, solution: Solution, hessian: Array, first: int) -> Array:
-        """The change of the link that offsets the gradient which the priors already balance."""
-        prior_gradient = solution.problem.precision[first:] * solution.coefficients[first:]
-        return np.linalg.solve(hessian, prior_gradient) @ solution.problem.rows[first:]
-
-    def _rate_shapes(self, catalogue: _Catalogue, sign: int, scale: float) -> tuple[Array, Array]:
-        """The fall of the score at a fixed flexibility, and the amplitude, as (shape, flexibility)."""
-        rows = np.vstack(
-            [self._gradient, self._profiled * self._information, self._waves * self._information]
-        )
-        products = catalogue.shapes @ rows.T
-        gradient, profiled, waves = np.split(products, [1, 1 + len(self._profiled)], axis=1)
-        excess = gradient - waves @ (self._shrinkage * self._pulls).T
-        variance = catalogue.squares @ self._information - np.sum(profiled**2, axis=1)
-        variance = np.maximum(variance[:, None] - waves**2 @ self._shrinkage.T, 0) + scale**-2
-        gains = excess**2 / variance
-        # The parabola overrates a few events on little background, so take the Poisson form at the fit.
-        now_excess, now_variance = excess[:, self._current], variance[:, self._current]
-        poisson = 2 * special.kl_div(np.maximum(now_variance + now_excess, 0), now_variance)
-        gains -= np.maximum(gains[:, self._current] - poisson, 0)[:, None]
-        return np.where(sign * excess >= 0, gains, 0), np.arcsinh(excess / variance)
+def _make_catalogue(kind: Kind, positions: Array, widths: Array, bin_count: int) -> _Catalogue:
+    shapes = np.maximum(compute_shapes(kind, positions[:, None], widths[:, None], bin_count), _MIN_SHAPE)
+    return _Catalogue(kind, positions, widths, shapes, shapes**2)
 
 
 @lru_cache(maxsize=4 * len(WIDTHS))
 def _build_catalogue(kind: Kind, bin_count: int) -> _Catalogue:
     narrowest, widest = get_width_range(kind, bin_count)
-    ratio = WIDTHS[kind][2]
+    ratio = WIDTHS[kind].ratio
     widths = narrowest * ratio ** np.arange(1 + int(np.log(widest / narrowest) / np.log(ratio)))
     widths = np.unique(widths.round()) if kind == "gap" else widths
     positions = [_list_positions(kind, width, bin_count) for width in widths]
     blocks = []
     for width, centres in zip(widths, positions, strict=True):
-        shapes = np.maximum(compute_shapes(kind, centres[:, None], width, bin_count), _MIN_SHAPE)
+        shapes = _make_catalogue(kind, centres, np.full(len(centres), width), bin_count).shapes
         blocks.append(sparse.csr_array(shapes * (np.abs(shapes) > 1e-4)))
     matrix = sparse.vstack(blocks, format="csr")
     all_widths = np.repeat(widths, [len(centres) for centres in positions])
-    return _Catalogue(np.concatenate(positions), all_widths, matrix, matrix.power(2))
+    return _Catalogue(kind, np.concatenate(positions), all_widths, matrix, matrix.power(2))
 
 
 def _list_positions(kind: Kind, width: float, bin_count: int) -> Array:
+    margin = compute_margin(kind, width)
     match kind:
         case "peak":
-            margin = math.ceil(2 * compute_peak_margin(width)) / 2
-            return np.arange(margin, bin_count - margin + 0.1, max(0.5, round(width) / 2))
+            return np.arange(math.ceil(2 * margin) / 2, bin_count - margin + 0.1, max(0.5, round(width) / 2))
         case "gap":
             return np.arange(0, bin_count - width + 1, max(1, width // 4)) + width / 2
         case "turn-on":
-            return np.arange(-3 * width, bin_count / 2, max(width, bin_count / _MAX_POSITIONS))
+            return np.arange(-2 * width, bin_count / 2, max(width, bin_count / _MAX_POSITIONS))
         case _:
-            return np.arange(1, bin_count, max(1, round(width), bin_count // _MAX_POSITIONS), dtype=float)
+            stride = max(1, round(width), bin_count // _MAX_POSITIONS)
+            return np.arange(margin, bin_count - margin + 0.1, stride)

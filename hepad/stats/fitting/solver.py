@@ -59,10 +59,12 @@ class Solution:
         """The independent changes of the link at one standard deviation of the fit, as (parameter, bin)."""
         return self.whiten_rows(self.problem.rows)
 
-    @property
-    def parameter_count(self) -> float:
-        """The effective number of parameters: the trace of the hat matrix."""
-        return float(self.compute_leverage().sum())
+    def compute_log_volume(self, count: int) -> float:
+        """Return ln det of the information on the first `count` coefficients, with the others profiled."""
+        if not count:
+            return 0.0
+        others = self.cholesky[count:]
+        return float(2 * np.log(self.cholesky.diagonal()).sum() - np.linalg.slogdet(others @ others.T)[1])
 
     def compute_leverage(self) -> Array:
         """Return the fraction of each bin's fluctuation that the fit follows."""

@@ -1,8 +1,8 @@
-"""The local terms of a fit: peaks and artefacts, each with a shape and a prior.
+"""The local terms of a fit: signals and artefacts, each with a shape and a prior.
 
 A term adds `amplitude * shape` to ln(expected), or to the log-odds of a binomial count. No real peak or
-artefact has exactly that shape, so each bin in the term's envelope also has an independent Gaussian error,
-proportional to the amplitude. That error is negligible for a weak term, and frees the bins of a strong one.
+artefact has exactly that shape, so each bin in the term's envelope may also have an independent Gaussian
+error, proportional to the amplitude. That error frees the bins of a strong term, and costs a weak one little.
 
 Positions and widths are in bins; bin i spans i to i + 1.
 """
@@ -17,14 +17,11 @@ from scipy import special
 from hepad.core.types import Array
 
 Kind = Literal[
-    "peak", "step", "kink", "gap", "turn-on", "overflow", "underflow", "normalisation", "peak and dip"
+    "peak", "tail", "step", "kink", "gap", "turn-on", "overflow", "underflow", "normalisation", "peak and dip"
 ]
-
-SHAPE_ERRORS = (0.0, 0.02, 0.06, 0.2)  # of a bin in the envelope, as a fraction of the amplitude
-_MAX_AMPLITUDE = 25.0
-_COMMON_RARITY = 20.0  # all events over those above a step up; the prior falls as its inverse beyond this
-_DROP_COST = 2.0  # of a step down
-_DEPLETION_COST, _MAX_EMPTY_AMPLITUDE = 4.0, -3.0  # of a gap that is not nearly empty
+SIGNALS: tuple[Kind, ...] = ("peak", "tail")
+# A peak beside a dip may be a signal, so it is no alternative to one. It can only replace a step.
+ARTEFACTS: tuple[Kind, ...] = ("step", "kink", "gap", "turn-on", "overflow", "underflow", "normalisation")
 
 
 class Prior(NamedTuple):
@@ -37,22 +34,48 @@ class Prior(NamedTuple):
     description: str
 
 
+class Widths(NamedTuple):
+    narrowest: float  # in bins
+    widest: float  # as a fraction of the spectrum
+    ratio: float  # of successive widths in the catalogue of proposals
+
+
 PRIORS: dict[Kind, Prior] = {
     "peak": Prior(8, 1, 10, 1, "a peak"),
-    "step": Prior(13, 1, 2, 0, "a step: the normalisation changes"),
-    "kink": Prior(15, 1, 20, 0, "a kink or shoulder: the slope changes"),
-    "peak and dip": Prior(13, 1, 2, 0, "an unexplained structure: a peak beside a dip, as from interference"),
+    "tail": Prior(8, 1, 50, 1, "an excess that grows towards high mass"),
+    "step": Prior(11.5, 1, 1.7, 0, "a step: the normalisation changes"),
+    "kink": Prior(13, 1, 20, 0, "a kink or shoulder: the slope changes"),
     "gap": Prior(12, 2, 10, -1, "a blinded or missing interval: these bins lie below the background"),
     "turn-on": Prior(10, 0, 3, 1, "a turn-on: the first bins lie below the background"),
     "overflow": Prior(9, 0, 10, 1, "an overflow: the last bin lies above the background"),
     "underflow": Prior(11, 0, 10, 1, "an underflow: the first bin lies above the background"),
     "normalisation": Prior(11, 0, 2, 0, "a normalisation: the data are a multiple of the given background"),
+    "peak and dip": Prior(12, 1, 2, 0, "an unexplained structure: a peak beside a dip, as from interference"),
 }
+WIDTHS: dict[Kind, Widths] = {
+    "peak": Widths(0.5, 1 / 10, 1.5),
+    "tail": Widths(1, 1 / 6, 3),
+    "step": Widths(0.15, 1 / 12, 3),
+    "kink": Widths(0.3, 1 / 12, 4),
+    "gap": Widths(1, 1 / 3, 1.5),
+    "turn-on": Widths(0.3, 1 / 4, 2),
+    "peak and dip": Widths(1, 1 / 30, 3),
+}
+SHAPE_ERRORS = (0.0, 0.02, 0.06, 0.2)  # of a bin in the envelope, as a fraction of the amplitude
+# Below these, an amplitude's prior is uniform, and no longer uniform in its logarithm.
+_SLIGHT_AMPLITUDES: dict[Kind, float] = {"step": 0.1, "kink": 0.5, "gap": 0.3}
+_COMMON_RARITY = 6.0  # all events over those above a step up; beyond this, the prior falls as its inverse
+_DROP_COST = 2.0  # of a step down
+_DEPLETION_COST = 4.0  # of a gap whose amplitude is above `_MAX_EMPTY_AMPLITUDE`
+_MAX_EMPTY_AMPLITUDE = -3.0
+_MAX_TAIL_FRACTION = 0.5  # of the events, above the start of a tail
+_MIN_COVERAGE = 0.05  # of a bin that is reported as affected
+_MAX_AMPLITUDE = 25.0  # keeps exponentials finite
 
 
 @dataclass(frozen=True)
 class Term:
-    """One peak or artefact."""
+    """One signal or artefact."""
 
     kind: Kind
     position: float  # the centre
@@ -60,8 +83,13 @@ class Term:
     amplitude: float = 0.0  # as last fitted
     shape_error: float = SHAPE_ERRORS[-1]
 
+    @property
+    def is_interior(self) -> bool:
+        """Whether the term can lie anywhere, and not only at an end."""
+        return PRIORS[self.kind].position_count > 0
+
     def compute_shape(self, bin_count: int) -> Array:
-        """Return the term's contribution to each of `bin_count` bins, at an amplitude of 1."""
+        """Return the term's contribution to each of `bin_count` bins, over its amplitude."""
         shape = compute_shapes(self.kind, self.position, self.width, bin_count)
         if self.kind == "turn-on":
             return np.maximum(shape, -_MAX_AMPLITUDE / max(self.amplitude, 1e-3))
@@ -71,43 +99,79 @@ class Term:
         amplitude = min(max(self.amplitude, -_MAX_AMPLITUDE), _MAX_AMPLITUDE)
         return np.log1p(math.expm1(amplitude) * shape) / amplitude
 
-    def compute_cost(self, mean: Array) -> float:
-        """Return -2 ln(prior) of the term, without that of its amplitude, given the fitted counts `mean`."""
-        cost = compute_cost(self.kind, len(mean))
-        if self.kind == "turn-on" and self.position > 0:  # its amplitude is near 1, and its position low
-            cost += 4 * math.log1p(self.position) + 2 * math.log(max(self.amplitude, 1e-9)) ** 2
-        if self.kind == "step":  # a prescale raises the spectrum, and ends where the rate is still high
-            rarity = (mean.sum() + 1) / (mean[int(self.position) :].sum() + 1)
-            cost += 2 * math.log1p(rarity / _COMMON_RARITY) if self.amplitude > 0 else _DROP_COST
-        if self.kind == "gap" and self.amplitude > _MAX_EMPTY_AMPLITUDE:  # blinding leaves no event
-            cost += _DEPLETION_COST
-        return cost
-
-    def compute_bin_errors(self, bin_count: int) -> Array:
-        """Return the standard deviation by which each of `bin_count` bins may depart from the shape."""
-        offset = np.arange(bin_count) + 0.5 - self.position
+    def compute_bin_errors(self, shape: Array) -> Array:
+        """Return the standard deviation by which each bin may depart from the term's `shape`."""
+        if not self.shape_error or self.kind == "normalisation":
+            return np.zeros(len(shape))
+        offset = np.arange(len(shape)) + 0.5 - self.position
         match self.kind:
             case "peak":  # Student's t, for the tails from radiation and the natural width
-                tails = (1 + (offset / (1.5 * self.width)) ** 2 / 3) ** -2
-                envelope = np.maximum(tails, self.compute_shape(bin_count))
+                envelope = np.maximum((1 + (offset / (1.5 * self.width)) ** 2 / 3) ** -2, shape)
             case "step" | "peak and dip":
                 envelope = np.exp(-0.5 * (offset / (2 * self.width + 0.3)) ** 2)
             case "kink":
-                envelope = np.exp(-0.5 * (offset / (1.5 * self.width)) ** 2) * self.width / bin_count
-            case "normalisation":
-                envelope = np.zeros(bin_count)
+                envelope = np.exp(-0.5 * (offset / (1.5 * self.width)) ** 2) * self.width / len(shape)
             case _:
-                envelope = np.abs(self.compute_shape(bin_count))
+                envelope = np.abs(shape)
         return self.shape_error * abs(self.amplitude) * envelope
+
+    def compute_cost(self, mean: Array) -> float:
+        """Return -2 ln(prior) of the term, without that of its amplitude, given the fitted counts `mean`."""
+        cost = compute_cost(self.kind, len(mean))
+        if self.kind in _SLIGHT_AMPLITUDES:
+            cost += 2 * math.log1p(_SLIGHT_AMPLITUDES[self.kind] / max(abs(self.amplitude), 1e-9))
+        match self.kind:
+            case "turn-on" if self.position > 0:  # its amplitude is near 1, and its position low
+                return cost + 4 * math.log1p(self.position) + 2 * math.log(max(self.amplitude, 1e-9)) ** 2
+            case "step" if self.amplitude > 0:  # a prescale ends where the rate is still high
+                return cost + 2 * math.log1p(1 / self._compute_upper_fraction(mean) / _COMMON_RARITY)
+            case "step":
+                return cost + _DROP_COST
+            case "gap" if self.amplitude > _MAX_EMPTY_AMPLITUDE:  # blinding leaves no event
+                return cost + _DEPLETION_COST
+            case "tail" if self._compute_upper_fraction(mean) > _MAX_TAIL_FRACTION:
+                return math.inf
+        return cost
 
     def get_bins(self, bin_count: int) -> tuple[int, int]:
         """Return the first bin and one past the last in which the term changes the spectrum's shape."""
         if self.kind == "normalisation":
             return 0, bin_count
+        if self.kind == "turn-on":
+            depth = -self.compute_shape(bin_count)
+            return 0, int(np.count_nonzero(depth >= _MIN_COVERAGE * min(depth[0], 1)))
         half_range = self.width / 2 if self.kind in ("gap", "overflow", "underflow") else 2 * self.width
-        low = 0 if self.kind == "turn-on" else math.floor(self.position - half_range + 1e-6)
-        high = math.ceil(self.position + half_range - 1e-6)
+        low = math.floor(self.position - half_range + _MIN_COVERAGE)
+        high = bin_count if self.kind == "tail" else math.ceil(self.position + half_range - _MIN_COVERAGE)
         return min(max(low, 0), bin_count - 1), min(max(high, 1), bin_count)
+
+    def _compute_upper_fraction(self, mean: Array) -> float:
+        return float((mean[int(self.position) :].sum() + 1) / (mean.sum() + 1))
+
+
+def get_sign(kind: Kind, peak_sign: int) -> int:
+    """Return the sign that the amplitude of `kind` must have, or 0, in a search for peaks of `peak_sign`."""
+    return peak_sign if kind == "peak" else PRIORS[kind].sign
+
+
+def get_width_range(kind: Kind, bin_count: int) -> tuple[float, float]:
+    """Return the narrowest and the widest term of `kind`, in a spectrum of `bin_count` bins."""
+    widths = WIDTHS[kind]
+    return widths.narrowest, max(widths.widest * bin_count, widths.narrowest)
+
+
+def compute_margin(kind: Kind, width: float) -> float:
+    """Return the fewest bins from an end to the position of a term of `kind` and `width`.
+
+    A peak must fall on both sides. A kink that is nearer is a turn-on, an underflow or an overflow.
+    """
+    margins: dict[Kind, float] = {
+        "peak": max(1.5, 2.5 * width),
+        "kink": 2.5,
+        "tail": 2.5,
+        "turn-on": -4 * width,
+    }
+    return margins.get(kind, 1)
 
 
 def compute_cost(kind: Kind, bin_count: int) -> float:
@@ -122,15 +186,14 @@ def compute_shapes(kind: Kind, position: Array | float, width: Array | float, bi
     z = offset / width
     match kind:
         case "peak":
-            return np.exp(-0.5 * z**2)
+            return np.exp(-0.5 * np.minimum(z**2, 200))
         case "step":
             return special.ndtr(z)
         case "peak and dip":  # the real part of a Breit-Wigner amplitude
             return -2 * z / (1 + z**2)
-        case "kink":  # the integral of a step
-            return (
-                offset * special.ndtr(z) + width * np.exp(-0.5 * z**2) / math.sqrt(2 * math.pi)
-            ) / bin_count
+        case "kink" | "tail":  # the integral of a step
+            density = np.exp(-0.5 * np.minimum(z**2, 200)) / math.sqrt(2 * math.pi)
+            return (offset * special.ndtr(z) + width * density) / bin_count
         case "turn-on":  # -1 in the first bin, unless the efficiency there is below 1 / e
             log_efficiency = special.log_ndtr(z)
             return log_efficiency / np.clip(-log_efficiency[..., :1], 1e-300, 1)

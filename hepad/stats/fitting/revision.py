@@ -1,0 +1,121 @@
+"""The search for the best terms: add them one at a time, then make each early choice again."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from hepad.stats.fitting.structure import Candidate, StructureSearch, get_score, select_best
+from hepad.stats.fitting.terms import ARTEFACTS, PRIORS, SIGNALS, WIDTHS, Kind, Term
+
+_KINDS = (*SIGNALS, *ARTEFACTS)
+_MAX_REVISIONS = 2
+_MAX_EXCHANGED = 3  # terms that are replaced together
+
+
+def improve_structure(search: StructureSearch, start: Candidate) -> list[Candidate]:
+    """Return ever better models, from `start` to the best one that the search reaches."""
+    path = [start, *search.add_terms(start, _KINDS)]
+    for _ in range(_MAX_REVISIONS):
+        revised = _revise_terms(search, path[-1])
+        if revised is path[-1]:
+            break
+        path += [revised, *search.add_terms(revised, _KINDS)]
+    return path
+
+
+def fit_without(
+    search: StructureSearch,
+    current: Candidate,
+    terms: Iterable[Term],
+    added_count: int,
+    kinds: Collection[Kind] = ARTEFACTS,
+) -> Candidate:
+    """Return the best model without `terms` of `current`, and with up to `added_count` new `kinds`."""
+    reduced = search.refit_structure(current.model.remove_terms(terms), current.solution.link)
+    best = [reduced, *islice(search.add_terms(reduced, kinds), added_count)][-1]
+    indices = [index for index, term in enumerate(reduced.model.terms) if term.kind not in SIGNALS]
+    return search.refine_terms(best, indices)
+
+
+def fit_flanks(search: StructureSearch, current: Candidate, peaks: Sequence[Term]) -> list[Candidate]:
+    """Return the best model in which a flank of the first of `peaks` is an artefact, and none is a peak.
+
+    The proposals can miss it, since a large artefact changes the whole fit. The list is empty if none fits.
+    """
+    peak = peaks[0]
+    rise = peak.position - peak.width
+    flanks = [
+        Term("step", rise, peak.width / 2, peak.amplitude),
+        Term("step", peak.position + peak.width, peak.width / 2, -peak.amplitude),
+        Term("turn-on", rise, peak.width, 1.0),
+    ]
+    reduced = current.model.remove_terms(peaks)
+    index = len(reduced.terms)
+    models = [replace(reduced, terms=(*reduced.terms, flank)) for flank in flanks if peak.kind == "peak"]
+    fits = search.try_models(models, current, search.fit_model)
+    moved = sorted((search.move_terms(fit, [index]) for fit in fits), key=get_score)
+    return [search.refine_terms(best, [index]) for best in moved[:1]]
+
+
+def _revise_terms(search: StructureSearch, current: Candidate) -> Candidate:
+    """An early term was chosen in a fit that the later ones distorted."""
+    for peak in current.model.peaks:
+        current = _split_peak(search, current, peak)
+    terms = current.model.terms
+    if len(terms) > _MAX_EXCHANGED + 1:  # a spectrum with so many terms has real peaks, which only move
+        current = select_best(current, [search.refine_terms(current, range(len(terms)))])
+        terms = current.model.artefacts
+    for term in terms:
+        if len(current.model.terms) > 1 or term.kind == "step":
+            current = _replace_term(search, current, term)
+    if 0 < len(current.model.peaks) <= _MAX_EXCHANGED:
+        current = _exchange_terms(search, current, current.model.peaks, [ARTEFACTS, _KINDS])
+    if 0 < len(current.model.artefacts) <= _MAX_EXCHANGED:
+        current = _exchange_terms(search, current, current.model.artefacts, [SIGNALS, _KINDS])
+    return current
+
+
+def _split_peak(search: StructureSearch, current: Candidate, peak: Term) -> Candidate:
+    """`current`, or a better model with narrower peaks in place of `peak` and the terms within it."""
+    inner = [term for term in current.model.terms if abs(term.position - peak.position) < 2 * peak.width]
+    is_composite = peak.shape_error > 0 or len(inner) > 1
+    if _find_term(current, peak) is None or not is_composite or peak.width < 2 * WIDTHS["peak"].narrowest:
+        return current
+    return _exchange_terms(search, current, inner, [SIGNALS, SIGNALS], peak.width / 1.5)
+
+
+def _replace_term(search: StructureSearch, current: Candidate, old: Term) -> Candidate:
+    """`current`, or a better model in which `old` has been moved, replaced or dropped."""
+    if (index := _find_term(current, old)) is None:
+        return current
+    options = [search.refine_terms(current, [index])]
+    without = current.model.remove_terms([current.model.terms[index]])
+    for reduced in search.try_models([without], current, search.tune_model):
+        if len(without.terms) <= _MAX_EXCHANGED:
+            options.append(search.refine_terms(reduced, range(len(without.terms))))
+        options.append(search.add_term(reduced, PRIORS if old.kind == "step" else _KINDS))
+    return select_best(current, options)
+
+
+def _exchange_terms(
+    search: StructureSearch,
+    current: Candidate,
+    terms: Iterable[Term],
+    kinds: Sequence[Collection[Kind]],
+    max_width: float = math.inf,
+) -> Candidate:
+    """`current`, or a better model without `terms`: with a term of `kinds[0]`, then some of `kinds[1]`."""
+    options = []
+    for reduced in search.try_models([current.model.remove_terms(terms)], current, search.tune_model):
+        first = search.add_term(reduced, kinds[0], max_width)
+        options.append(first)
+        if first is not reduced:
+            options += islice(search.add_terms(first, kinds[1], max_width), _MAX_EXCHANGED - 1)
+    return select_best(current, options)
+
+
+def _find_term(current: Candidate, term: Term) -> int | None:
+    """The index of `term` in `current`, whose fit may have changed its amplitude since."""
+    keys = [(other.kind, other.position) for other in current.model.terms]
+    return keys.index((term.kind, term.position)) if (term.kind, term.position) in keys else None
