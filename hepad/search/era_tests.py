@@ -40,10 +40,9 @@ def add_era_excesses(
         bump = test.hunt.bump
         expected = bump.expected
         if test.hunt.background:
-            expected = test.hunt.background.expected @ _select_window(test.hunt.spectrum, bump.window)
-        eras = [
-            EraExcess(source.result.era, bump.observed, max(float(expected), _MIN_EXPECTED), bump.local.z)
-        ]
+            inside = _select_window(test.hunt.spectrum, bump.window)
+            expected = test.hunt.background.integrate_bins(inside)[0]
+        eras = [EraExcess(source.result.era, bump.observed, max(expected, _MIN_EXPECTED), bump.local.z)]
         for search in groups[source.key]:
             if search is not source:
                 with suppress(Unsupported):
@@ -84,7 +83,7 @@ class _EraSearch:
         window = Interval(*spectrum.edges[[indices[0], indices[-1] + 1]])
         count = int(spectrum.observed[inside].sum())
         log_tails = [compute_fixed_window_log_p(spectrum, inside, least) for least in (count, count + 1)]
-        mid_log_p = min(np.logaddexp(*log_tails) - math.log(2), math.log(_MAX_P))
+        mid_log_p = min(special.logsumexp(log_tails) - math.log(2), math.log(_MAX_P))
         expected = predict_window(spectrum, window).integrate_bins(inside)[0]
         return EraExcess(
             self.result.era, count, max(expected, _MIN_EXPECTED), -float(special.ndtri_exp(mid_log_p))

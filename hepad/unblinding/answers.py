@@ -75,7 +75,7 @@ def _measure_excess(
     if not (era := analysis.find_channel(hunt.finding.channel)[0].era):
         return _measure_in_regions(hunt, dataset, analysis, radius, with_variations=with_variations)
     regions = tuple(region for region in analysis.regions if region.era == era)
-    names = {region.get_channel_name(variable) for region in regions for variable in region.variables}
+    names = [region.get_channel_name(variable) for region in regions for variable in region.variables]
     measurement, notes = _measure_in_regions(
         restrict_hunt(hunt, names),
         select_era(dataset, era),
