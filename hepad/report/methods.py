@@ -21,8 +21,8 @@ from hepad.report.formatting import (
     format_window,
 )
 from hepad.report.panels import PanelPlotter, draw_panel_rows
-from hepad.report.selection_spectra import plot_selection
-from hepad.report.spectra import format_axis_label, plot_statistic, plot_tomography
+from hepad.report.selection_spectra import format_panel_label, plot_selection
+from hepad.report.spectra import plot_statistic, plot_tomography
 from hepad.report.ticks import set_log_count_axis
 from hepad.search.hunt import Hunt
 from hepad.search.results import ChannelResult, ScoreSummary, SelectionResult
@@ -54,7 +54,7 @@ def _build_channel_section(name: str, result: ChannelResult) -> Iterator[Block]:
     plotters: list[PanelPlotter] = [
         *(partial(_plot_test, test=test, variable=result.variable) for test in result.tests),
         partial(plot_statistic, toys=best.toy_statistics, statistic=-best.bump.local.log_p),
-        partial(plot_tomography, hunt=best, mass_label=format_axis_label(result.variable)),
+        partial(plot_tomography, hunt=best, mass_label=format_panel_label(result.variable)),
     ]
     if scores := result.scores:
         plotters += [partial(_plot_scores, scores=scores), partial(_plot_sculpting, scores=scores)]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from os.path import commonprefix
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,6 +21,7 @@ from hepad.search.threshold_maximum import THRESHOLD_MAXIMUM
 from hepad.stats.spectrum import select_bins
 
 _LABELLED_ROW_COUNT = 30
+_MAX_LABEL_LENGTH = 48
 _ROW_HEIGHT = 0.11  # inches
 _OTHER_ROWS_SPAN = 6  # all further variables together take the height of this many rows
 _MAX_OTHER_ROWS = 120  # about their height in pixels; further variables share a row
@@ -35,7 +37,7 @@ def build_overview_section(hunt: Hunt) -> Iterator[Block]:
     """Yield the map of local significance by variable and mass, and the distribution of p-values."""
     curves = _collect_curves([channel for result in hunt.results for channel in result.channels])
     row_count = min(len(curves), _LABELLED_ROW_COUNT + _OTHER_ROWS_SPAN)
-    label_width = 0.3 + 0.052 * min(max(map(len, curves)), 48)
+    label_width = 0.3 + 0.052 * min(max(map(len, curves)), _MAX_LABEL_LENGTH)
     figure, (axes,) = create_figure(
         panel_height=0.55 + _ROW_HEIGHT * max(row_count, 8), left=label_width, right=0.7, top=0.08
     )
@@ -135,7 +137,7 @@ def _plot_map(axes: Axes, curves: dict[str, list[tuple[Array, Array]]], hunt: Hu
     mesh = axes.pcolormesh(grid, row_edges, values, vmin=0, vmax=_MAX_MAP_Z, cmap="viridis", rasterized=True)
     axes.figure.set_dpi(200)  # of the rasterised mesh
     positions = list(np.arange(len(names)) + 0.5)
-    labels = [shorten_label(name, 48) for name in names]
+    labels = _abbreviate_names(names)
     if other_count:
         positions.append(len(names) + other_span / 2)
         labels.append(f"{other_count:,} more")
@@ -151,6 +153,15 @@ def _plot_map(axes: Axes, curves: dict[str, list[tuple[Array, Array]]], hunt: Hu
     units = {channel.variable.unit for result in hunt.results for channel in result.channels}
     axes.set_xlabel("Mass [GeV]" if units == {"GeV"} else "Mass")
     axes.figure.colorbar(mesh, cax=axes.inset_axes((1.02, 0, 0.025, 1)), label="Local Z", extend="max")
+
+
+def _abbreviate_names(names: list[str]) -> list[str]:
+    """Return `names` as labels. Long ones first lose the start and the end that all of them share."""
+    if len(names) > 1 and max(map(len, names)) > _MAX_LABEL_LENGTH:
+        start = len(commonprefix(names))  # noqa: RUF071 - these are no paths
+        end = len(commonprefix([name[start:][::-1] for name in names]))  # noqa: RUF071
+        names = [f"…{name[start : len(name) - end]}…" for name in names]
+    return [shorten_label(name, _MAX_LABEL_LENGTH) for name in names]
 
 
 def _resample_curve(edges: Array, z: Array, grid: Array) -> Array:

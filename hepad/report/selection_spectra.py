@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from hepad.analysis.variable import Variable
 from hepad.core.types import Interval
-from hepad.report.figures import GREY, RED, add_lower_panel
+from hepad.report.figures import GREY, RED, add_lower_panel, shorten_label
 from hepad.report.formatting import format_mass, list_artefacts
 from hepad.report.spectra import (
     PULL_PANEL_FRACTION,
@@ -27,6 +27,7 @@ from hepad.stats.spectrum import Spectrum, select_bins
 _LABEL_SPACING = 0.022  # between the labels of neighbouring peaks, as a fraction of the axis
 _LABEL_OFFSET = 0.05  # above a peak, as a fraction of the axis
 _MAX_LABEL_BASE = 0.7  # of a vertical label, as a fraction of the axis
+_MAX_PANEL_LABEL_LENGTH = 26
 _ZOOM_MARGIN = 6  # the fewest bins on each side of a magnified window
 
 
@@ -62,7 +63,13 @@ def plot_selection(axes: Axes, test: SelectionResult, variable: Variable, *, zoo
         bins = slice(max(low - margin, bins.start), min(high + margin, bins.stop))
     plot_data_and_background(axes, _remove_masked_bins(test.hunt, variable), bins, windows)
     shade_exclusions(axes, test, variable)
-    axes.set_xlabel(format_axis_label(variable))
+    axes.set_xlabel(format_panel_label(variable))
+
+
+def format_panel_label(variable: Variable) -> str:
+    """Return the axis label of `variable` for a small panel, in which a long name is shortened."""
+    is_long = not variable.symbol and len(variable.column) > _MAX_PANEL_LABEL_LENGTH
+    return shorten_label(variable.column, _MAX_PANEL_LABEL_LENGTH) if is_long else format_axis_label(variable)
 
 
 def shade_exclusions(axes: Axes, test: SelectionResult | None, variable: Variable) -> None:
