@@ -1,6 +1,7 @@
 """BumpHunter on a fitted background: the test of each excess, with the trials of the whole spectrum."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -8,14 +9,12 @@ from scipy import special
 from hepad.core.types import Array, Interval
 from hepad.stats.bumphunter import Bump, BumpHunt, Tomography, histogram_statistics
 from hepad.stats.fitting.excesses import evaluate_window, group_peaks, list_tail_spans, select_window
-from hepad.stats.fitting.prediction import compute_peak_link
-from hepad.stats.fitting.solver import compute_mean
 from hepad.stats.fitting.structure import Candidate, StructureSearch
 from hepad.stats.fitting.terms import Term
 from hepad.stats.fitting.window_scan import WindowScan
 from hepad.stats.settings import BumpSettings
 from hepad.stats.significance import convert_z_to_p
-from hepad.stats.spectrum import Spectrum
+from hepad.stats.spectrum import make_spectrum
 
 _ROUTE = "the likelihood ratio of the window's count, and toys of the linearised fit"
 
@@ -25,22 +24,15 @@ def hunt_excesses(
 ) -> list[BumpHunt]:
     """Return the test of each excess in the model `best`, or else of the best of the windows `spans`."""
     model = best.model
-    link = best.solution.link - compute_peak_link(model, best.solution, model.peaks)
-    spectrum = Spectrum(
-        model, search.counts.astype(np.int64), compute_mean(link, model.trials) * model.is_fitted
-    )
-    # The toys are drawn from the background alone, which a fit without the peaks would bend.
-    background = (
-        model.remove_terms(model.peaks).fit_counts(spectrum.expected, link) if model.peaks else best.solution
-    )
+    spectrum = make_spectrum(model, search.counts.astype(np.int64), best.solution)
     if any(term.kind == "tail" for term in model.terms):
         spans = np.concatenate([spans, list_tail_spans(model)])
-    scan = WindowScan(background, spans, seed)
-    z = search.peak_sign * scan.compute_significances(
-        search.counts - spectrum.expected if model.peaks else None
+    # The toys are drawn from the background alone, which the peaks would bend in a fit to the data.
+    background = (
+        model.remove_terms(model.peaks).fit_counts(spectrum.expected) if model.peaks else best.solution
     )
-    limits = model.edges[spans[z > 0]]
-    tomography = Tomography(limits[:, 0], limits[:, 1], special.log_ndtr(-z[z > 0]), len(spans))
+    scan = WindowScan(background, spans, seed)
+    z = search.peak_sign * scan.compute_significances(best.solution.residual)
     null_statistics = scan.draw_statistics(settings.get_toy_count())
 
     def hunt_window(peaks: Sequence[Term], inside: Array) -> BumpHunt:
@@ -49,10 +41,15 @@ def hunt_excesses(
         window = Interval(float(model.edges[low]), float(model.edges[high + 1]))
         local = convert_z_to_p(test.z)
         bump = Bump((window,), int(search.counts @ inside), test.background.integrate_bins(inside)[0], local)
-        global_p = scan.compute_global_p(local, null_statistics, settings)
-        toys = histogram_statistics(null_statistics)
         return BumpHunt(
-            spectrum, bump, global_p, toys, tomography, test.background, _ROUTE, peaks=tuple(peaks)
+            spectrum,
+            bump,
+            scan.compute_global_p(local, null_statistics, settings),
+            histogram_statistics(null_statistics),
+            Tomography(*np.zeros((3, 0))),
+            test.background,
+            _ROUTE,
+            peaks=tuple(peaks),
         )
 
     windows = [(peaks, select_window(search, best, peaks, spans)) for peaks in group_peaks(best)]
@@ -61,4 +58,19 @@ def hunt_excesses(
         low, high = spans[z.argmax()]
         bins = np.arange(model.bin_count)
         hunts = [hunt_window((), (bins >= low) & (bins < high))]
-    return hunts
+    for hunt in hunts:
+        z = np.maximum(z, _spread_significance(hunt, scan)) if hunt.peaks else z
+    lows, highs = model.edges[spans[z > 0]].T
+    tomography = Tomography(lows, highs, special.log_ndtr(-z[z > 0]), len(spans))
+    return [replace(hunt, tomography=tomography) for hunt in hunts]
+
+
+def _spread_significance(hunt: BumpHunt, scan: WindowScan) -> Array:
+    """The local significance of the peaks of `hunt` in each window: its own, scaled by S / sqrt(B)."""
+    expected = hunt.spectrum.expected
+    link = sum(peak.amplitude * peak.compute_shape(len(expected)) for peak in hunt.peaks)
+    signal = scan.sum_windows(expected * np.abs(np.expm1(link)))
+    ratios = signal / np.sqrt(scan.sum_windows(expected) + 1)
+    return np.where(
+        ratios > 0.01 * ratios.max(), hunt.bump.local.z * ratios / (ratios.max() + 1e-300), -np.inf
+    )

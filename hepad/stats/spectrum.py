@@ -95,7 +95,11 @@ class Spectrum:
 
 def fit_spectrum(model: BackgroundModel, observed: Array) -> Spectrum:
     """Return the spectrum of `observed`, with `model` fitted to it."""
-    solution = model.fit_counts(np.where(model.included, observed, 0.0))
+    return make_spectrum(model, observed, model.fit_counts(np.where(model.included, observed, 0.0)))
+
+
+def make_spectrum(model: BackgroundModel, observed: Array, solution: Solution) -> Spectrum:
+    """Return the spectrum of `observed`, to which `solution` is the fit of `model`."""
     link = solution.link - compute_peak_link(model, solution, model.peaks)
     return Spectrum(model, observed, compute_mean(link, model.trials) * model.is_fitted)
 

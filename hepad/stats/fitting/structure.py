@@ -15,7 +15,7 @@ from hepad.stats.fitting.quadratic import QuadraticModel, compute_flexibility_co
 from hepad.stats.fitting.solver import FitError, Solution
 from hepad.stats.fitting.terms import SHAPE_ERRORS, Kind, Term, get_sign
 
-_COINCIDENCE_COST = 30.0  # -2 ln(prior) of a step, kink or gap at the very mass of a peak
+_COINCIDENCE_COST = 30.0  # -2 ln(prior) of a step, kink or gap that coincides with a peak
 _MIN_IMPROVEMENT = 0.5  # of the score; a smaller one ends a search
 _MAX_TERMS = 30
 _MAX_PASSES = 4  # of a fit whose amplitudes and flexibility feed back into it
@@ -171,9 +171,12 @@ def select_best(current: Candidate, options: Iterable[Candidate]) -> Candidate:
 
 
 def _count_coincidences(model: BackgroundModel) -> int:
-    """The artefacts in the interior of `model` whose bins hold the centre of a peak."""
+    """The interior artefacts of `model` that hold the centre of a peak, or are the second to touch one."""
     spans = [term.get_bins(model.bin_count) for term in model.artefacts if term.is_interior]
-    return sum(any(low < peak.position < high for peak in model.peaks) for low, high in spans)
+    count = sum(any(low < peak.position < high for peak in model.peaks) for low, high in spans)
+    for first, last in (peak.get_bins(model.bin_count) for peak in model.peaks):
+        count += max(sum(low < last and first < high for low, high in spans) - 1, 0)
+    return count
 
 
 def _update_amplitudes(model: BackgroundModel, solution: Solution) -> tuple[Term, ...]:

@@ -28,27 +28,14 @@ class WindowScan:
         followed = np.sum(self.sum_windows(self._directions.T) ** 2, axis=1)
         total = self.sum_windows(self._information)
         self._variance = np.maximum(total - followed, 1e-9 * total + 1e-12)
-        self._solution = solution
 
     def sum_windows(self, values: Array) -> Array:
         """Return the sum of `values`, whose first axis is the bins, in each window."""
         cumulative = np.cumulative_sum(values, axis=0, include_initial=True)
         return cumulative[self.spans[:, 1]] - cumulative[self.spans[:, 0]]
 
-    def compute_significances(self, signal: Array | None = None) -> Array:
-        """Return each window's signed significance: that of a Poisson count with its excess and variance.
-
-        The counts `signal` are added to those that were fitted, and the fit follows them to first order.
-        """
-        residual = self._solution.residual
-        if signal is not None:
-            added = (
-                signal
-                * self._solution.problem.weights
-                * self._information
-                / (self._solution.variance + 1e-300)
-            )
-            residual = residual + added - (self._shifts @ added) @ self._directions
+    def compute_significances(self, residual: Array) -> Array:
+        """Return each window's signed significance, as a Poisson count with its variance and `residual`."""
         excess = self.sum_windows(residual)
         count = np.maximum(self._variance + excess, 0)
         return np.sign(excess) * np.sqrt(2 * np.maximum(special.kl_div(count, self._variance), 0))
