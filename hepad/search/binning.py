@@ -65,7 +65,7 @@ def make_uncut_edges(channel: Channel, settings: SearchSettings, covered: Interv
         lowest = float(mass[mass >= np.quantile(mass, _LOW_OUTLIER_FRACTION, method="higher") / 2].min())
     limits = Interval(*settings.range or (lowest, get_highest_mass(channel)))
     width = _get_bin_width(channel, settings, limits)
-    if variable.resolution and not channel.region.final_state.core_resolution:
+    if not channel.region.final_state.core_resolution:
         width = max(width / _BINS_PER_SIGMA, math.log(limits.high / limits.low) / (0.75 * MAX_BINS))
     edges = _make_edges(channel, limits, width, MIN_UNCUT_EVENTS // 2)
     if settings.range:

@@ -45,7 +45,7 @@ class SearchSettings(Settings):
     collision_energy: PositiveFloat | None = None
     """For the dijet function, in the unit of the mass: 13000 GeV for jets, and none for a `mass` column."""
     bin_width: float = Field(0.025, ge=0.005, le=0.1)
-    """The width of a bin, as a fraction of its mass."""
+    """The width of a bin, as a fraction of its mass; for `inclusive` in a `mass` column, of two bins."""
     percentiles: tuple[Annotated[float, Field(gt=0, lt=100)], ...] = Field((90, 99, 99.9), min_length=1)
     """The cuts on a score, each flat in mass. Each counts as a trial."""
     bump: HuntBumpSettings = HuntBumpSettings()

@@ -9,7 +9,7 @@ import numpy as np
 from hepad.core.types import Array
 from hepad.stats.fitting.model import BackgroundModel
 from hepad.stats.fitting.solver import Solution
-from hepad.stats.fitting.terms import WIDTHS, Term, compute_margin, get_width_range
+from hepad.stats.fitting.terms import WIDTHS, Term, compute_position_range, get_width_range
 
 _DERIVATIVE_STEP = 0.02
 _DAMPING = 2.0  # the precision of a Gaussian prior on each step
@@ -55,6 +55,6 @@ def _move_term(term: Term, step: Array, bin_count: int) -> Term:
         )
     narrowest, widest = get_width_range(term.kind, bin_count)
     width = min(max(term.width * math.exp(second / 2), narrowest), widest)
-    margin = compute_margin(term.kind, width)
+    lowest, highest = compute_position_range(term.kind, width, bin_count)
     position = term.position + first * max(term.width, 0.5)
-    return replace(term, position=min(max(position, margin), bin_count - max(margin, 0)), width=width)
+    return replace(term, position=min(max(position, lowest), highest), width=width)

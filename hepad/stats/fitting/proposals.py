@@ -18,7 +18,7 @@ from hepad.stats.fitting.terms import (
     Kind,
     Term,
     compute_cost,
-    compute_margin,
+    compute_position_range,
     compute_shapes,
     get_sign,
     get_width_range,
@@ -163,14 +163,14 @@ def _build_catalogue(kind: Kind, bin_count: int) -> _Catalogue:
 
 
 def _list_positions(kind: Kind, width: float, bin_count: int) -> Array:
-    margin = compute_margin(kind, width)
+    lowest, highest = compute_position_range(kind, width, bin_count)
     match kind:
         case "peak":
-            return np.arange(math.ceil(2 * margin) / 2, bin_count - margin + 0.1, max(0.5, round(width) / 2))
+            return np.arange(math.ceil(2 * lowest) / 2, highest + 0.1, max(0.5, round(width) / 2))
         case "gap":
             return np.arange(0, bin_count - width + 1, max(1, width // 4)) + width / 2
         case "turn-on":
-            return np.arange(-2 * width, bin_count / 2, max(width, bin_count / _MAX_POSITIONS))
+            return np.arange(-2 * width, highest, max(width, bin_count / _MAX_POSITIONS))
         case _:
             stride = max(1, round(width), bin_count // _MAX_POSITIONS)
-            return np.arange(margin, bin_count - margin + 0.1, stride)
+            return np.arange(lowest, highest + 0.1, stride)

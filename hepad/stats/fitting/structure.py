@@ -50,7 +50,7 @@ class StructureSearch:
         score = solution.loss + solution.compute_log_volume(wave_count)
         score += np.log1p(solution.variance * solution.problem.bin_variance).sum()
         score += compute_flexibility_cost(model, model.flexibility)
-        score += sum(term.compute_cost(solution.mean * model.included) for term in terms)
+        score += sum(term.compute_cost(model.edges, solution.mean * model.included) for term in terms)
         score += _COINCIDENCE_COST * _count_coincidences(model)
         return Candidate(model, solution, float(score))
 

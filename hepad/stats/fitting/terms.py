@@ -64,6 +64,7 @@ WIDTHS: dict[Kind, Widths] = {
 SHAPE_ERRORS = (0.0, 0.02, 0.06, 0.2)  # of a bin in the envelope, as a fraction of the amplitude
 # Below these, an amplitude's prior is uniform, and no longer uniform in its logarithm.
 _SLIGHT_AMPLITUDES: dict[Kind, float] = {"step": 0.1, "kink": 0.5, "gap": 0.3}
+_COMMON_WIDTH, _MAX_WIDTH_COST = 0.11, 25.0  # sigma over mass of a peak; a wider one costs more
 _COMMON_RARITY = 6.0  # all events over those above a step up; beyond this, the prior falls as its inverse
 _DROP_COST = 2.0  # of a step down
 _DEPLETION_COST = 4.0  # of a gap whose amplitude is above `_MAX_EMPTY_AMPLITUDE`
@@ -115,12 +116,18 @@ class Term:
                 envelope = np.abs(shape)
         return self.shape_error * abs(self.amplitude) * envelope
 
-    def compute_cost(self, mean: Array) -> float:
-        """Return -2 ln(prior) of the term, without that of its amplitude, given the fitted counts `mean`."""
+    def compute_cost(self, edges: Array, mean: Array) -> float:
+        """Return -2 ln(prior) of the term in the bins `edges`, whose fit is `mean`, but for its `scale`."""
         cost = compute_cost(self.kind, len(mean))
         if self.kind in _SLIGHT_AMPLITUDES:
             cost += 2 * math.log1p(_SLIGHT_AMPLITUDES[self.kind] / max(abs(self.amplitude), 1e-9))
         match self.kind:
+            case "peak" if edges[0] >= 0:  # a resonance is narrow
+                index = min(int(self.position), len(mean) - 1)
+                relative_width = (
+                    self.width * 2 * (edges[index + 1] - edges[index]) / (edges[index + 1] + edges[index])
+                )
+                return cost + min((relative_width / _COMMON_WIDTH) ** 4, _MAX_WIDTH_COST)
             case "turn-on" if self.position > 0:  # its amplitude is near 1, and its position low
                 return cost + 4 * math.log1p(self.position) + 2 * math.log(max(self.amplitude, 1e-9)) ** 2
             case "step" if self.amplitude > 0:  # a prescale ends where the rate is still high
@@ -160,18 +167,16 @@ def get_width_range(kind: Kind, bin_count: int) -> tuple[float, float]:
     return widths.narrowest, max(widths.widest * bin_count, widths.narrowest)
 
 
-def compute_margin(kind: Kind, width: float) -> float:
-    """Return the fewest bins from an end to the position of a term of `kind` and `width`.
-
-    A peak must fall on both sides. A kink that is nearer is a turn-on, an underflow or an overflow.
-    """
-    margins: dict[Kind, float] = {
-        "peak": max(1.5, 2.5 * width),
-        "kink": 2.5,
-        "tail": 2.5,
-        "turn-on": -4 * width,
-    }
-    return margins.get(kind, 1)
+def compute_position_range(kind: Kind, width: float, bin_count: int) -> tuple[float, float]:
+    """Return the lowest and the highest position of a term of `kind` and `width` among `bin_count` bins."""
+    match kind:
+        case "peak":  # it falls on both sides, and the first bins are the least predictable
+            return 1.5 + 2.5 * width, bin_count - max(1.5, 2.5 * width)
+        case "turn-on":
+            return -4 * width, bin_count / 2
+        case "kink" | "tail":  # nearer to an end, it is a turn-on, an underflow or an overflow
+            return 2.5, bin_count - 2.5
+    return 1, bin_count - 1
 
 
 def compute_cost(kind: Kind, bin_count: int) -> float:
