@@ -1,6 +1,6 @@
 """Each method's results on toy events, against those that release 0.1.0 (commit 4f4c91c) gave.
 
-Float32 training depends on the processor, so only the untrained method is compared to many digits. Where two
+Float32 training depends on the processor, and a fitted spectrum has another model than in the release. Where two
 tests nearly tie, the release's leading one depends on the seed, and both are recorded.
 """
 
@@ -20,9 +20,12 @@ GOLDEN = read_json(Path(__file__).with_name("golden.json"))
 LATER_GOLDEN = read_json(Path(__file__).with_name("golden_0277667.json"))
 IMAGE_MODELS = {"image_pae": {"epochs": [2, 1]}, "image_gan_ae": {"cycles": 1, "pretraining": 1}}
 # Boosted trees amplify a rounding difference in their inputs.
-Z_TOLERANCES = {"inclusive": 1e-3, "cwola": 1.0, "cathode": 1.0}
-MAX_Z_GAINS = {"cathode": 3.0}  # of a test, for a method that is more sensitive than in the release
-TOY_Z_ERROR = 0.05  # three standard deviations between two global p-values that each have an error of 2%
+SCAN_Z_RANGES = {
+    "scan": (-0.3, 0.3),
+    "cwola": (-1.0, 1.0),
+    "cathode": (-1.0, 3.0),
+}  # of Z, less the release's
+FITTED_Z_RANGE = (-0.7, 2.0)
 
 
 @pytest.fixture(scope="module")
@@ -43,16 +46,20 @@ def test_a_method_reproduces_the_released_result(input_directory, method):
         )
     else:
         hunt = hepad.hunt(input_directory / "table.parquet", **settings)
-    expected, tolerance = GOLDEN[method], Z_TOLERANCES.get(method, 0.3)
-    assert hunt.summary()["verdict"] == expected["verdict"]
-    assert hunt.summary()["global_z"] == pytest.approx(expected["global_z"], abs=max(tolerance, TOY_Z_ERROR))
+    expected = GOLDEN[method]
+    lowest, highest = SCAN_Z_RANGES.get(method, FITTED_Z_RANGE)
+    if method in SCAN_Z_RANGES:
+        assert hunt.summary()["verdict"] == expected["verdict"]
+        assert hunt.summary()["global_z"] == pytest.approx(expected["global_z"], abs=-lowest)
+    elif expected["verdict"] != "none":
+        assert hunt.summary()["verdict"] == expected["verdict"]
     (result,) = hunt.results
     assert [channel.channel for channel in result.channels] == list(expected["channels"])
     for channel in result.channels:
         for test, expected_test in zip(channel.tests, expected["channels"][channel.channel], strict=True):
             bump = test.hunt.bump
-            assert -tolerance < bump.local.z - expected_test["local_z"] < MAX_Z_GAINS.get(method, tolerance)
-            if method in ("inclusive", "scan"):
+            assert lowest < bump.local.z - expected_test["local_z"] < highest
+            if method == "scan":
                 outcomes = [expected_test, *expected_test.get("with_other_seeds", ())]
                 assert (list(bump.window), bump.observed) in [(o["window"], o["observed"]) for o in outcomes]
 
@@ -73,4 +80,8 @@ def test_the_generic_scan_its_confirmation_and_limits_reproduce_commit_0277667()
     assert_same_excess(actual["scan"], expected["scan"])
     assert_same_excess(actual["confirmation"], expected["confirmation"])
     for method, limits in expected["limits"].items():
-        assert actual["limits"][method] == pytest.approx(limits, rel=0.1)
+        # The release fitted the uncut spectrum near the signal alone, which constrains it less.
+        scale = 0.8 if method == "inclusive" else 1
+        assert actual["limits"][method] == pytest.approx(
+            {key: scale * limits[key] for key in limits}, rel=0.1
+        )

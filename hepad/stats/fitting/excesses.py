@@ -119,7 +119,7 @@ def evaluate_window(
 
     model_error = float(floor.sum())
     if compute_z(model_error) > _MIN_COMPARED_Z:
-        max_z = max(_compare_alternatives(search, best, peaks, inside), _MIN_Z)
+        max_z = max(_compare_alternatives(search, best, peaks, inside, compute_z(model_error)), _MIN_Z)
         if compute_z(model_error) > max_z:
             upper = abs(observed - expected)
             while compute_z(upper) > max_z:
@@ -140,7 +140,7 @@ def compute_floor(model: BackgroundModel) -> Array:
 
 
 def _compare_alternatives(
-    search: StructureSearch, best: Candidate, peaks: Sequence[Term], inside: Array
+    search: StructureSearch, best: Candidate, peaks: Sequence[Term], inside: Array, z: float
 ) -> float:
     """The local significance of `peaks` over the best model without them.
 
@@ -148,7 +148,9 @@ def _compare_alternatives(
     would imitate any peak. An artefact that fits as well as the peak prevents a claim, but it loses weight
     faster than its likelihood falls: few spectra have one that can be confused with a peak.
     """
-    if not peaks:
+    cost = compute_cost("peak", best.model.bin_count)
+    has_peak = bool(peaks)
+    if not has_peak:
         best = _add_peak(search, best, inside)
         peaks = best.model.terms[-1:]
     kinds = [kind for kind in ARTEFACTS if kind != "kink" or peaks[0].kind != "tail"]  # which has its shape
@@ -162,14 +164,15 @@ def _compare_alternatives(
     others = [term for term in best.model.terms if term not in peaks and term.kind in WIDTHS]
     if 0 < len(others) <= _MAX_REPLACED_TERMS:
         alternatives.append(fit_without(search, best, [*peaks, *others], len(others) + 1, kinds))
-    margins = [smooth.score - peak_score]
+    # Without a peak in the model, the window's significance `z` already is that over the best smooth one.
+    margins = [smooth.score - peak_score if has_peak else z**2 - cost]
     margins += [
         _ARTEFACT_SLOPE * (alternative.score - peak_score - _ARTEFACT_MARGIN)
         for alternative in alternatives
         if alternative.score < smooth.score - 1
     ]
     overfit = _OVERFIT / max(best.model.spare_bin_count, 1)
-    return math.sqrt(max(min(margins) + compute_cost("peak", best.model.bin_count) - overfit, 0))
+    return math.sqrt(max(min(margins) + cost - overfit, 0))
 
 
 def _add_peak(search: StructureSearch, best: Candidate, inside: Array) -> Candidate:

@@ -104,8 +104,9 @@ def _select_terms(
         net_deltas[stiff] = max(net_deltas[stiff], explained * quadratic.roughness)
         levels.insert(0, stiff)
     for index, level in {int(deltas[:, level].argmax()): level for level in levels}.items():
-        values = catalogue.positions[index], catalogue.widths[index], amplitudes[index, level]
-        yield Proposal(Term(kind, *map(float, values)), float(FLEXIBILITIES[level]), float(net_deltas[level]))
+        position, width = float(catalogue.positions[index]), float(catalogue.widths[index])
+        term = Term(kind, position, width, float(amplitudes[index, level]))
+        yield Proposal(term, float(FLEXIBILITIES[level]), float(net_deltas[level]))
 
 
 def _propose_empty_interval(model: BackgroundModel, counts: Array) -> list[Proposal]:
