@@ -1,7 +1,7 @@
 """Each method's results on toy events, against those that release 0.1.0 (commit 4f4c91c) gave.
 
-Float32 training depends on the processor, and a fitted spectrum has another model than in the release. Where two
-tests nearly tie, the release's leading one depends on the seed, and both are recorded.
+Float32 training depends on the processor, and a fitted spectrum has another model than in the release. Where
+two tests nearly tie, the release's leading one depends on the seed, and both are recorded.
 """
 
 from pathlib import Path

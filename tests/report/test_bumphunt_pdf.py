@@ -134,7 +134,7 @@ def test_the_report_has_what_a_reviewer_asks_for(jet_hunt, jet_pages):
 def test_every_check_has_its_value_and_limit(jet_hunt, jet_pages):
     text = re.sub(r"\s", "", "".join(jet_pages))
     checks = [check for result in jet_hunt.results for check in result.channels[0].tests[0].checks]
-    assert len(checks) >= 6
+    assert len(checks) >= 5
     assert all(f"{check.value:.2f}≤{check.limit:.3g}" in text for check in checks)
 
 

@@ -104,13 +104,13 @@ def test_a_cut_that_sculpts_misleads_the_constant_cut_procedure_but_not_the_cali
     assert combine_channels(result).verdict == "none"
 
 
-def test_a_wrong_reference_is_invalid():
+def test_a_wrong_reference_is_corrected_and_named():
     events, other = make_toy_features(30_000), make_toy_features(60_000, seed=1)
     mismatched = other.sample(20_000, weights=1 / other["mjj"] ** 2, replace=True, random_state=0)
     assert run_hunt(events, "inclusive", reference=other).finding.verdict == "none"
-    summary = run_hunt(events, "inclusive", "scan", reference=mismatched).summary()
-    assert (summary["verdict"], summary["method"], summary["global_z"]) == ("invalid", "inclusive", 0)
-    assert "goodness of fit" in summary["reason"]
+    summary = run_hunt(events, "inclusive", reference=mismatched).summary()
+    assert summary["verdict"] == "none"
+    assert any("correction" in entry["reason"] for entry in summary["exclusions"])
 
 
 def test_a_model_that_is_given_the_mass_fails_the_absorption_check(monkeypatch):

@@ -126,7 +126,9 @@ def test_two_decays_with_a_hard_third_jet_stay_in_the_dijet_channel(signal):
     assert len(make_channel(radiating)) > 0.4 * len(signal)
     assert len(make_channel(radiating.drop(columns=[*EMBEDDING_COLUMNS, *SIGNAL_SCORE_COLUMNS]))) == 0
     dataset, analysis = prepare_events(radiating)
-    assert len(select_all_trijets(dataset, analysis)) == len(dataset)
+    assert (
+        len(select_all_trijets(dataset, analysis)) == np.count_nonzero(dataset.read_column("mjjj") > 0) > 150
+    )
 
 
 def reverse_embedding(events):

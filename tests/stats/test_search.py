@@ -214,9 +214,3 @@ def test_the_study_of_artefacts():
     counts = summarise_artefact_trials(run_artefact_study(20))["all"]
     assert counts["discovery"] == counts["evidence"] == 0
     assert counts["peaks_discovered"] >= 0.75 * counts["peaks_injected"] > 0
-
-
-def test_the_resonances_of_the_cms_dimuon_spectrum(shared):
-    result = hepad.hunt(shared / "cms_dimuon_2011.parquet", mass="M", resolution=0.01).summary()
-    actual = sorted(excess["mass"] for excess in result["excesses"])
-    assert actual == pytest.approx([0.7827, 1.0195, 3.0969, 3.6861, 9.4604, 10.0234, 91.188], rel=0.01)

@@ -58,7 +58,7 @@ def test_a_score_column_is_rerun(score_hunt, variation):
 
 
 def test_a_rerun_with_too_few_events_gives_the_reason():
-    _, *arguments = run_quick_hunt(make_spectrum_table(3.1, 0, 500), mass="m")
+    _, *arguments = run_quick_hunt(make_spectrum_table(3.1, 0, 80), mass="m")
     rerun = rerun_method("first_half", "inclusive", *arguments)
     assert rerun.verdict is None
     assert "too few events" in rerun.reason

@@ -20,8 +20,9 @@ from hepad.stats.significance import compute_count_significance
 _ARTEFACT_MARGIN = 5.0  # the score by which an artefact's prior trails a peak's
 _ARTEFACT_SLOPE = 3.5
 _OVERFIT = 30.0  # over the spare bins: how much more a peak gains by chance in few bins, as in AICc
+_DECISIVE_DEFICIT = 20.0  # beyond this, an artefact's weight falls quadratically
 _MAX_REPLACED_TERMS = 2
-_MAX_VALLEY = 0.75
+_MAX_VALLEY, _MIN_VALLEY_Z = 0.75, 5.0
 _MIN_Z = 0.1
 _MIN_COMPARED_Z = 3.0  # local; below this, no model can give a claim
 
@@ -38,21 +39,38 @@ class WindowTest:
 def group_peaks(best: Candidate) -> list[tuple[Term, ...]]:
     """Return the peaks of `best` by excess, the highest term of each first.
 
-    Two are separate if the fitted signal between them falls by a quarter of the height of the lower.
+    Two are separate if a valley lies between them: the fitted signal falls by a quarter of the lower one's
+    height, or the fitted count falls by more than chance allows.
     """
-    heights = np.abs(compute_peak_link(best.model, best.solution, best.model.peaks))
+    heights = np.expm1(
+        np.minimum(np.abs(compute_peak_link(best.model, best.solution, best.model.peaks)), 100)
+    )
     groups: list[tuple[Term, ...]] = []
     previous = 0
-    for peak in sorted(best.model.peaks, key=lambda peak: peak.position):
-        index = min(int(peak.position), len(heights) - 1)
-        between = np.expm1(np.minimum(heights[previous : index + 1], 100))
-        if groups and between.min() > _MAX_VALLEY * min(between[0], between[-1]):
+    tops = {peak: _find_top(peak, heights) for peak in best.model.peaks}
+    for peak, index in sorted(tops.items(), key=lambda entry: entry[1]):
+        between = slice(previous, index + 1)
+        if groups and not _has_valley(heights[between], best.solution.mean[between]):
             groups[-1] += (peak,)
-            previous += int(between.argmax())
+            previous += int(heights[between].argmax())
         else:
             groups.append((peak,))
             previous = index
     return [tuple(sorted(group, key=lambda peak: -abs(peak.amplitude))) for group in groups]
+
+
+def _find_top(peak: Term, heights: Array) -> int:
+    """The bin of the highest of `heights` within one width of `peak`."""
+    low = max(int(peak.position - peak.width), 0)
+    return low + int(heights[low : int(peak.position + peak.width) + 1].argmax())
+
+
+def _has_valley(heights: Array, counts: Array) -> bool:
+    valley = int(heights.argmin())
+    if heights[valley] <= _MAX_VALLEY * min(heights[0], heights[-1]):
+        return True
+    lower_count = min(counts[0], counts[-1])
+    return bool(lower_count - counts[valley] > _MIN_VALLEY_Z * math.sqrt(lower_count + counts[valley]))
 
 
 def locate_peak(best: Candidate, peak: Term) -> float:
@@ -133,10 +151,10 @@ def evaluate_window(
 def compute_floor(model: BackgroundModel) -> Array:
     """Return one event, spread over the bins: no side band can rule out so rare a process, or an outlier.
 
-    It is zero unless the side bands alone give the background's shape.
+    It is zero if the background's shape is given, and in a bin with no trials.
     """
-    is_free = not len(model.trials) and not model.has_fixed_shape
-    return np.full(model.bin_count, 1 / model.bin_count if is_free else 0.0)
+    floor = np.full(model.bin_count, 0.0 if model.has_fixed_shape else 1 / model.bin_count)
+    return floor * (model.trials > 0) if len(model.trials) else floor
 
 
 def _compare_alternatives(
@@ -166,11 +184,10 @@ def _compare_alternatives(
         alternatives.append(fit_without(search, best, [*peaks, *others], len(others) + 1, kinds))
     # Without a peak in the model, the window's significance `z` already is that over the best smooth one.
     margins = [smooth.score - peak_score if has_peak else z**2 - cost]
-    margins += [
-        _ARTEFACT_SLOPE * (alternative.score - peak_score - _ARTEFACT_MARGIN)
-        for alternative in alternatives
-        if alternative.score < smooth.score - 1
-    ]
+    for alternative in alternatives:
+        if alternative.score < smooth.score - 1:
+            deficit = alternative.score - peak_score - _ARTEFACT_MARGIN
+            margins.append(_ARTEFACT_SLOPE * deficit * max(deficit / _DECISIVE_DEFICIT, 1))
     overfit = _OVERFIT / max(best.model.spare_bin_count, 1)
     return math.sqrt(max(min(margins) + cost - overfit, 0))
 
