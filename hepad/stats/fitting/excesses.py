@@ -19,7 +19,7 @@ from hepad.stats.significance import compute_count_significance
 
 _ARTEFACT_MARGIN = 5.0  # the score by which an artefact's prior trails a peak's
 _ARTEFACT_SLOPE = 3.5
-_OVERFIT = 30.0  # over the spare bins: how much more a peak gains by chance in few bins, as in AICc
+_OVERFIT = 100.0  # sets how much more a peak gains by chance if the fit has few spare bins
 _DECISIVE_DEFICIT = 20.0  # beyond this, an artefact's weight falls quadratically
 _MAX_REPLACED_TERMS = 2
 _MAX_VALLEY, _MIN_VALLEY_Z = 0.75, 5.0
@@ -188,7 +188,7 @@ def _compare_alternatives(
         if alternative.score < smooth.score - 1:
             deficit = alternative.score - peak_score - _ARTEFACT_MARGIN
             margins.append(_ARTEFACT_SLOPE * deficit * max(deficit / _DECISIVE_DEFICIT, 1))
-    overfit = _OVERFIT / max(best.model.spare_bin_count, 1)
+    overfit = _OVERFIT / max(best.model.spare_bin_count, 1) ** 1.5
     return math.sqrt(max(min(margins) + cost - overfit, 0))
 
 

@@ -1,14 +1,20 @@
 """The search for the best terms: add them one at a time, then make each early choice again."""
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from hepad.stats.fitting.structure import Candidate, StructureSearch, get_score, select_best
+from hepad.stats.fitting.structure import (
+    Candidate,
+    StructureSearch,
+    get_score,
+    list_moved_indices,
+    select_best,
+)
 from hepad.stats.fitting.terms import ARTEFACTS, PRIORS, SIGNALS, WIDTHS, Kind, Term
 
 _KINDS = (*SIGNALS, *ARTEFACTS)
+_MAX_FLANK_DEFICIT = 30.0  # by which a flank may trail the best, and still be refined
 _MAX_REVISIONS = 2
 _MAX_EXCHANGED = 3  # terms that are replaced together
 
@@ -39,9 +45,9 @@ def fit_without(
 
 
 def fit_flanks(search: StructureSearch, current: Candidate, peaks: Sequence[Term]) -> list[Candidate]:
-    """Return the best model in which a flank of the first of `peaks` is an artefact, and none is a peak.
+    """Return the best models in which a flank of the first of `peaks` is an artefact, and none is a peak.
 
-    The proposals can miss it, since a large artefact changes the whole fit. The list is empty if none fits.
+    The proposals can miss it, since a large artefact changes the whole fit.
     """
     peak = peaks[0]
     rise = peak.position - peak.width
@@ -49,13 +55,19 @@ def fit_flanks(search: StructureSearch, current: Candidate, peaks: Sequence[Term
         Term("step", rise, peak.width / 2, peak.amplitude),
         Term("step", peak.position + peak.width, peak.width / 2, -peak.amplitude),
         Term("turn-on", rise, peak.width, 1.0),
+        Term("ramp", peak.position, 0.15, -2 * peak.amplitude),
+        Term("kink", peak.position, 0.3, -peak.amplitude * current.model.bin_count / peak.width),
     ]
     reduced = current.model.remove_terms(peaks)
     index = len(reduced.terms)
     models = [replace(reduced, terms=(*reduced.terms, flank)) for flank in flanks if peak.kind == "peak"]
-    fits = search.try_models(models, current, search.fit_model)
-    moved = sorted((search.move_terms(fit, [index]) for fit in fits), key=get_score)
-    return [search.refine_terms(best, [index]) for best in moved[:1]]
+    fits = search.try_models(models, current, search.tune_model)
+    moved = sorted((search.move_terms(fit, list_moved_indices(fit.model)) for fit in fits), key=get_score)
+    return [
+        search.refine_terms(best, [index])
+        for best in moved
+        if best.score < moved[0].score + _MAX_FLANK_DEFICIT
+    ]
 
 
 def _revise_terms(search: StructureSearch, current: Candidate) -> Candidate:
@@ -70,9 +82,9 @@ def _revise_terms(search: StructureSearch, current: Candidate) -> Candidate:
         if len(current.model.terms) > 1 or term.kind == "step":
             current = _replace_term(search, current, term)
     if 0 < len(current.model.peaks) <= _MAX_EXCHANGED:
-        current = _exchange_terms(search, current, current.model.peaks, [ARTEFACTS, _KINDS])
+        current = _exchange_terms(search, current, current.model.peaks, ARTEFACTS)
     if 0 < len(current.model.artefacts) <= _MAX_EXCHANGED:
-        current = _exchange_terms(search, current, current.model.artefacts, [SIGNALS, _KINDS])
+        current = _exchange_terms(search, current, current.model.artefacts, SIGNALS)
     return current
 
 
@@ -82,7 +94,12 @@ def _split_peak(search: StructureSearch, current: Candidate, peak: Term) -> Cand
     is_composite = peak.shape_error > 0 or len(inner) > 1
     if _find_term(current, peak) is None or not is_composite or peak.width < 2 * WIDTHS["peak"].narrowest:
         return current
-    return _exchange_terms(search, current, inner, [SIGNALS, SIGNALS], peak.width / 1.5)
+    options = []
+    for reduced in search.try_models([current.model.remove_terms(inner)], current, search.tune_model):
+        options += islice(search.add_terms(reduced, SIGNALS, peak.width / 1.5), _MAX_EXCHANGED)
+        if options and len(inner) > 1:  # the narrow peaks may stand on a pedestal
+            options += islice(search.add_terms(options[-1], _KINDS), 2)
+    return select_best(current, options)
 
 
 def _replace_term(search: StructureSearch, current: Candidate, old: Term) -> Candidate:
@@ -102,16 +119,15 @@ def _exchange_terms(
     search: StructureSearch,
     current: Candidate,
     terms: Iterable[Term],
-    kinds: Sequence[Collection[Kind]],
-    max_width: float = math.inf,
+    kinds: Collection[Kind],
 ) -> Candidate:
-    """`current`, or a better model without `terms`: with a term of `kinds[0]`, then some of `kinds[1]`."""
+    """`current`, or a better model without `terms`: with a term of `kinds`, then some of any kind."""
     options = []
     for reduced in search.try_models([current.model.remove_terms(terms)], current, search.tune_model):
-        first = search.add_term(reduced, kinds[0], max_width)
+        first = search.add_term(reduced, kinds)
         options.append(first)
         if first is not reduced:
-            options += islice(search.add_terms(first, kinds[1], max_width), _MAX_EXCHANGED - 1)
+            options += islice(search.add_terms(first, _KINDS), _MAX_EXCHANGED - 1)
     return select_best(current, options)
 
 

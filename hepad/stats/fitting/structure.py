@@ -20,6 +20,7 @@ _MIN_IMPROVEMENT = 0.5  # of the score; a smaller one ends a search
 _MAX_TERMS = 30
 _MAX_PASSES = 4  # of a fit whose amplitudes and flexibility feed back into it
 _MAX_MOVES = 8
+_MAX_JOINT_TERMS = 3
 _FINALIST_COUNT = 2
 
 
@@ -110,7 +111,10 @@ class StructureSearch:
         proposals = list_proposals(model, current.solution, self.counts, kinds, self.peak_sign, max_width)
         models = [replace(model, terms=(*model.terms, p.term), flexibility=p.flexibility) for p in proposals]
         indices = [len(model.terms)]
-        moved = [self.move_terms(fit, indices, 2) for fit in self.try_models(models, current, self.fit_model)]
+        moved = [
+            self.move_terms(fit, list_moved_indices(fit.model), 2)
+            for fit in self.try_models(models, current, self.fit_model)
+        ]
         finalists = sorted(map(self._retune, moved), key=get_score)[:_FINALIST_COUNT]
         return select_best(current, [self.refine_terms(finalist, indices) for finalist in finalists])
 
@@ -157,6 +161,12 @@ class StructureSearch:
             if error < best.model.terms[index].shape_error:
                 break
         return best
+
+
+def list_moved_indices(model: BackgroundModel) -> range:
+    """Return the indices of the terms that move when `model` gets its last one: all, if they are few."""
+    count = len(model.terms)
+    return range(0 if count <= _MAX_JOINT_TERMS else count - 1, count)
 
 
 def get_score(candidate: Candidate) -> float:

@@ -17,11 +17,30 @@ from scipy import special
 from hepad.core.types import Array
 
 Kind = Literal[
-    "peak", "tail", "step", "kink", "gap", "turn-on", "overflow", "underflow", "normalisation", "peak and dip"
+    "peak",
+    "tail",
+    "step",
+    "kink",
+    "gap",
+    "turn-on",
+    "ramp",
+    "overflow",
+    "underflow",
+    "normalisation",
+    "peak and dip",
 ]
 SIGNALS: tuple[Kind, ...] = ("peak", "tail")
 # A peak beside a dip may be a signal, so it is no alternative to one. It can only replace a step.
-ARTEFACTS: tuple[Kind, ...] = ("step", "kink", "gap", "turn-on", "overflow", "underflow", "normalisation")
+ARTEFACTS: tuple[Kind, ...] = (
+    "step",
+    "kink",
+    "gap",
+    "turn-on",
+    "ramp",
+    "overflow",
+    "underflow",
+    "normalisation",
+)
 
 
 class Prior(NamedTuple):
@@ -47,6 +66,7 @@ PRIORS: dict[Kind, Prior] = {
     "kink": Prior(13, 1, 20, 0, "a kink or shoulder: the slope changes"),
     "gap": Prior(12, 2, 10, -1, "a blinded or missing interval: these bins lie below the background"),
     "turn-on": Prior(10, 0, 3, 1, "a turn-on: the first bins lie below the background"),
+    "ramp": Prior(10, 1, 2, -1, "a turn-on: the efficiency rises linearly to a plateau"),
     "overflow": Prior(9, 0, 10, 1, "an overflow: the last bin lies above the background"),
     "underflow": Prior(11, 0, 10, 1, "an underflow: the first bin lies above the background"),
     "normalisation": Prior(11, 0, 2, 0, "a normalisation: the data are a multiple of the given background"),
@@ -59,6 +79,7 @@ WIDTHS: dict[Kind, Widths] = {
     "kink": Widths(0.3, 1 / 12, 4),
     "gap": Widths(1, 1 / 3, 1.5),
     "turn-on": Widths(0.3, 1 / 4, 2),
+    "ramp": Widths(0.15, 1 / 50, 8),
     "peak and dip": Widths(1, 1 / 30, 3),
 }
 SHAPE_ERRORS = (0.0, 0.02, 0.06, 0.2)  # of a bin in the envelope, as a fraction of the amplitude
@@ -94,7 +115,7 @@ class Term:
         shape = compute_shapes(self.kind, self.position, self.width, bin_count)
         if self.kind == "turn-on":
             return np.maximum(shape, -_MAX_AMPLITUDE / max(self.amplitude, 1e-3))
-        if self.kind not in ("peak", "step", "gap") or abs(self.amplitude) < 1e-6:
+        if self.kind not in ("peak", "step", "gap", "ramp") or abs(self.amplitude) < 1e-6:
             return shape
         # The density follows these shapes, and not its logarithm.
         amplitude = min(max(self.amplitude, -_MAX_AMPLITUDE), _MAX_AMPLITUDE)
@@ -112,6 +133,8 @@ class Term:
                 envelope = np.exp(-0.5 * (offset / (2 * self.width + 0.3)) ** 2)
             case "kink":
                 envelope = np.exp(-0.5 * (offset / (1.5 * self.width)) ** 2) * self.width / len(shape)
+            case "ramp":
+                envelope = np.abs(shape) / 4
             case _:
                 envelope = np.abs(shape)
         return self.shape_error * abs(self.amplitude) * envelope
@@ -148,7 +171,7 @@ class Term:
             depth = -self.compute_shape(bin_count)
             return 0, int(np.count_nonzero(depth >= _MIN_COVERAGE * min(depth[0], 1)))
         half_range = self.width / 2 if self.kind in ("gap", "overflow", "underflow") else 2 * self.width
-        low = math.floor(self.position - half_range + _MIN_COVERAGE)
+        low = 0 if self.kind == "ramp" else math.floor(self.position - half_range + _MIN_COVERAGE)
         high = bin_count if self.kind == "tail" else math.ceil(self.position + half_range - _MIN_COVERAGE)
         return min(max(low, 0), bin_count - 1), min(max(high, 1), bin_count)
 
@@ -172,6 +195,8 @@ def compute_position_range(kind: Kind, width: float, bin_count: int) -> tuple[fl
     match kind:
         case "peak":  # it falls on both sides, and the first bins are the least predictable
             return 1.5 + 2.5 * width, bin_count - max(1.5, 2.5 * width)
+        case "ramp":
+            return 1.5, bin_count / 2
         case "turn-on":
             return -4 * width, bin_count / 2
         case "kink" | "tail":  # nearer to an end, it is a turn-on, an underflow or an overflow
@@ -199,6 +224,9 @@ def compute_shapes(kind: Kind, position: Array | float, width: Array | float, bi
         case "kink" | "tail":  # the integral of a step
             density = np.exp(-0.5 * np.minimum(z**2, 200)) / math.sqrt(2 * math.pi)
             return (offset * special.ndtr(z) + width * density) / bin_count
+        case "ramp":  # from 1 at the lower edge to 0 at the position
+            below = compute_shapes("kink", position, width, bin_count) * bin_count - offset
+            return np.clip(below / position, 0, 1)
         case "turn-on":  # -1 in the first bin, unless the efficiency there is below 1 / e
             log_efficiency = special.log_ndtr(z)
             return log_efficiency / np.clip(-log_efficiency[..., :1], 1e-300, 1)
