@@ -17,7 +17,8 @@ from hepad.stats.fitting.structure import Candidate, StructureSearch, get_score
 from hepad.stats.fitting.terms import ARTEFACTS, WIDTHS, Term, compute_cost
 from hepad.stats.significance import compute_count_significance
 
-_ARTEFACT_MARGIN = 5.0  # the score by which an artefact's prior trails a peak's
+_NARROW_FRACTION = 1 / 40  # of the bins: the width up to which a peak is narrow
+_ARTEFACT_MARGIN = 4.0  # the score by which an artefact's prior trails a peak's
 _ARTEFACT_SLOPE = 3.5
 _OVERFIT = 100.0  # sets how much more a peak gains by chance if the fit has few spare bins
 _DECISIVE_DEFICIT = 20.0  # beyond this, an artefact's weight falls quadratically
@@ -184,9 +185,12 @@ def _compare_alternatives(
         alternatives.append(fit_without(search, best, [*peaks, *others], len(others) + 1, kinds))
     # Without a peak in the model, the window's significance `z` already is that over the best smooth one.
     margins = [smooth.score - peak_score if has_peak else z**2 - cost]
+    # The wider a peak, the more shapes it can imitate.
+    relative_width = peaks[0].width / max(_NARROW_FRACTION * best.model.bin_count, 1)
+    margin = _ARTEFACT_MARGIN * (1 + math.log(max(relative_width, 1)))
     for alternative in alternatives:
         if alternative.score < smooth.score - 1:
-            deficit = alternative.score - peak_score - _ARTEFACT_MARGIN
+            deficit = alternative.score - peak_score - margin
             margins.append(_ARTEFACT_SLOPE * deficit * max(deficit / _DECISIVE_DEFICIT, 1))
     overfit = _OVERFIT / max(best.model.spare_bin_count, 1) ** 1.5
     return math.sqrt(max(min(margins) + cost - overfit, 0))

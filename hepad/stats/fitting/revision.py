@@ -40,6 +40,8 @@ def fit_without(
     """Return the best model without `terms` of `current`, and with up to `added_count` new `kinds`."""
     reduced = search.refit_structure(current.model.remove_terms(terms), current.solution.link)
     best = [reduced, *islice(search.add_terms(reduced, kinds), added_count)][-1]
+    if len(reduced.model.terms) > _MAX_EXCHANGED:  # a distant artefact's change would swamp that of `terms`
+        return best
     indices = [index for index, term in enumerate(reduced.model.terms) if term.kind not in SIGNALS]
     return search.refine_terms(best, indices)
 
@@ -111,7 +113,8 @@ def _replace_term(search: StructureSearch, current: Candidate, old: Term) -> Can
     for reduced in search.try_models([without], current, search.tune_model):
         if len(without.terms) <= _MAX_EXCHANGED:
             options.append(search.refine_terms(reduced, range(len(without.terms))))
-        options.append(search.add_term(reduced, PRIORS if old.kind == "step" else _KINDS))
+        may_interfere = old.kind == "step" and not current.model.peaks
+        options.append(search.add_term(reduced, PRIORS if may_interfere else _KINDS))
     return select_best(current, options)
 
 

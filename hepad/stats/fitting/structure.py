@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from hepad.stats.fitting.moves import apply_moves, propose_moves
 from hepad.stats.fitting.proposals import list_proposals
 from hepad.stats.fitting.quadratic import QuadraticModel, compute_flexibility_cost
 from hepad.stats.fitting.solver import FitError, Solution
-from hepad.stats.fitting.terms import SHAPE_ERRORS, Kind, Term, get_sign
+from hepad.stats.fitting.terms import SHAPE_ERRORS, Kind, Term, get_sign, get_width_range
 
 _COINCIDENCE_COST = 30.0  # -2 ln(prior) of a step, kink or gap that coincides with a peak
 _MIN_IMPROVEMENT = 0.5  # of the score; a smaller one ends a search
@@ -181,11 +182,17 @@ def select_best(current: Candidate, options: Iterable[Candidate]) -> Candidate:
 
 
 def _count_coincidences(model: BackgroundModel) -> int:
-    """The interior artefacts of `model` that hold the centre of a peak, or are the second to touch one."""
+    """The interior artefacts of `model` that hold the centre of a peak, or are the second to touch one.
+
+    A step up that a step down soon follows is a peak itself, and counts too.
+    """
     spans = [term.get_bins(model.bin_count) for term in model.artefacts if term.is_interior]
     count = sum(any(low < peak.position < high for peak in model.peaks) for low, high in spans)
     for first, last in (peak.get_bins(model.bin_count) for peak in model.peaks):
         count += max(sum(low < last and first < high for low, high in spans) - 1, 0)
+    max_distance = 2 * get_width_range("peak", model.bin_count)[1]
+    for up, down in permutations([term for term in model.terms if term.kind == "step"], 2):
+        count += up.amplitude > 0 > down.amplitude and 0 < down.position - up.position < max_distance
     return count
 
 
