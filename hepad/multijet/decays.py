@@ -21,8 +21,8 @@ from hepad.multijet.shapes import SHAPES
 from hepad.search.binning import MIN_EVENTS
 from hepad.search.event_list import compute_selection_mask
 from hepad.search.hunt import Hunt
-from hepad.search.ranking import get_scan_model
 from hepad.search.results import MethodResult, SelectionResult
+from hepad.search.scanning.ranking import get_scan_model
 from hepad.search.selections import ScanSelection
 from hepad.search.verdict import Finding
 

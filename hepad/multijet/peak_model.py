@@ -14,7 +14,7 @@ from numpy.polynomial.legendre import legvander
 from hepad.core.types import Array
 from hepad.multijet.covariates import JetCovariates
 from hepad.multijet.resolution import PAIR_FRACTION_RESOLUTION, from_resolution_units, to_resolution_units
-from hepad.search.density import estimate_untruncated_spectrum
+from hepad.search.smooth_model.density import estimate_untruncated_spectrum
 from hepad.stats.peaks import compute_peak_fractions
 
 _HALF_RANGE = 6  # of the cells, in resolutions

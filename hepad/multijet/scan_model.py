@@ -18,8 +18,12 @@ from hepad.analysis.scan_model import (
 from hepad.core.types import Array
 from hepad.multijet.covariates import JetCovariates, calibrate_jets, compute_jet_fields, list_jet_columns
 from hepad.multijet.taggers import compute_tags
-from hepad.search.feature_hypotheses import FAMILIES, compute_feature_log_ratios, list_feature_hypotheses
-from hepad.search.ranks import compute_column_ranks, fit_column_ranks
+from hepad.search.scanning.feature_hypotheses import (
+    FAMILIES,
+    compute_feature_log_ratios,
+    list_feature_hypotheses,
+)
+from hepad.search.scanning.ranks import compute_column_ranks, fit_column_ranks
 
 PEAK_HALF_WIDTH = 3.0  # in resolutions: an event further from a peak is no candidate for it
 GRID_STEP = 1.3  # resolutions between peaks

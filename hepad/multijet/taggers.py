@@ -16,7 +16,7 @@ from hepad.core.parallel import limit_blas_threads
 from hepad.core.types import Array
 from hepad.jets.kinematics import get_jet_column
 from hepad.multijet.shapes import SHAPES, compute_jet_shapes, compute_shape_ranks, fit_shape_ranks
-from hepad.search.perceptron import Perceptron, Schedule, minimise_loss
+from hepad.search.smooth_model.perceptron import Perceptron, Schedule, minimise_loss
 
 PRONGS = (1, 2, 3, 4)
 WEIGHTS = Path(__file__).with_name("taggers.safetensors")

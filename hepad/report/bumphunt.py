@@ -10,9 +10,9 @@ from hepad.report.overview import build_untested_section, list_leading_channels
 from hepad.report.provenance import build_provenance_section
 from hepad.report.significance import build_significance_section
 from hepad.report.verdict import build_verdict_section
+from hepad.search.combination.restriction import restrict_hunt
 from hepad.search.diagnostics import Diagnostics
 from hepad.search.hunt import Hunt
-from hepad.search.restriction import restrict_hunt
 from hepad.search.verdict import count_quantities
 
 

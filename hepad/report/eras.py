@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hepad.report.document import Block, Heading, Paragraph, Table
 from hepad.report.formatting import format_number
-from hepad.search.era_excess import is_seen_in_other_eras
+from hepad.search.combination.era_excess import is_seen_in_other_eras
 from hepad.search.verdict import Finding
 
 

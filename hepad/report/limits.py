@@ -20,7 +20,7 @@ from hepad.review.settings import TOTAL_EFFECT
 from hepad.review.signal_limit import SelectedSpectrum, SignalLimit
 from hepad.stats.checks import MAX_GOODNESS_OF_FIT
 from hepad.stats.goodness import compute_pulls
-from hepad.stats.likelihood import fit_model
+from hepad.stats.upper_limits.likelihood import fit_model
 
 _TABLE_SIGNAL_COUNT = 5  # in each table of the uncertainties
 _MAX_TITLE_LENGTH = 28

@@ -14,7 +14,7 @@ from hepad.report.figures import BLUE, GREY, RED, create_figure, shorten_label
 from hepad.report.formatting import append_unit, format_significance, format_window
 from hepad.report.significance import compute_local_significances
 from hepad.report.ticks import set_log_count_axis, set_mass_axis
-from hepad.search.coverage import list_channel_findings, list_untested_spectra
+from hepad.search.combination.coverage import list_channel_findings, list_untested_spectra
 from hepad.search.hunt import Hunt
 from hepad.search.results import ChannelResult
 from hepad.search.threshold_maximum import THRESHOLD_MAXIMUM

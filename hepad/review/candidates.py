@@ -14,8 +14,8 @@ from hepad.review.context import HuntContext
 from hepad.review.signals import SignalSample, clip_negative_bins, locate_peak
 from hepad.search.selections import ScoreSelection
 from hepad.search.uncut_background import load_uncut_spectrum, subdivide_bins
-from hepad.stats.likelihood import BinnedLikelihood, estimate_limit
 from hepad.stats.spectrum import Spectrum
+from hepad.stats.upper_limits.likelihood import BinnedLikelihood, estimate_limit
 
 INCLUSIVE = "inclusive"
 _MIN_WIDTH = 1e-4  # of a peak, over its mass

@@ -17,8 +17,8 @@ from hepad.review.context import HuntContext
 from hepad.review.segments import Segment
 from hepad.review.spectra import fit_cut_spectrum
 from hepad.scoring.quantiles import compute_normal_ranks
-from hepad.search.ranking import get_scan_model, rank_events
 from hepad.search.results import SelectionResult
+from hepad.search.scanning.ranking import get_scan_model, rank_events
 from hepad.search.threshold import fit_threshold
 from hepad.stats.checks import Check
 from hepad.stats.rankings import Rankings, make_selections

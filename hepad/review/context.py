@@ -12,10 +12,10 @@ from hepad.analysis.definitions import Analysis
 from hepad.analysis.expression import parse_expression
 from hepad.analysis.preselection import apply_preselection
 from hepad.core.errors import InputError, Unsupported
+from hepad.search.combination.restriction import restrict_to_leading
 from hepad.search.frozen import FrozenModels, load_frozen
 from hepad.search.hunt import Hunt
 from hepad.search.methods import Method
-from hepad.search.restriction import restrict_to_leading
 from hepad.search.selections import ScoreSelection, SelectionContext
 from hepad.search.settings import HuntSettings
 

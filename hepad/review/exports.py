@@ -20,7 +20,7 @@ from hepad.data.exports import (
 )
 from hepad.review.exclusion import LimitSet
 from hepad.review.limits import Limits
-from hepad.stats.likelihood import fit_model
+from hepad.stats.upper_limits.likelihood import fit_model
 
 
 def write_limit_exports(limits: Limits, histograms: Path, hepdata: Path, workspace_directory: Path) -> None:

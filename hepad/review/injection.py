@@ -12,12 +12,12 @@ from hepad.review.scan_choice import ScanChoice, bin_signal
 from hepad.review.signals import SignalSample
 from hepad.search.binning import BinnedEvents
 from hepad.search.methods import METHODS
-from hepad.search.ranking import draw_tie_breakers, get_scan_model
+from hepad.search.scanning.ranking import draw_tie_breakers, get_scan_model
 from hepad.search.selections import SelectionContext
 from hepad.search.settings import HuntSettings
 from hepad.stats.fitting.model import compute_polynomials
-from hepad.stats.glm import orthonormalise_basis
-from hepad.stats.likelihood import BinnedLikelihood, fit_model
+from hepad.stats.sampling.glm import orthonormalise_basis
+from hepad.stats.upper_limits.likelihood import BinnedLikelihood, fit_model
 
 _SHAPE_TERMS = 4  # as many as the smooth model's tilt has
 _MAX_SHAPE_SHIFT = 0.5  # of ln(background) in the tails, where the polynomials grow without bound

@@ -20,8 +20,8 @@ from hepad.review.signal_limit import SelectedSpectrum, SignalLimit
 from hepad.review.signals import EraSamples, Signal
 from hepad.review.spectrum_choice import SpectrumSelector
 from hepad.search.hunt import Hunt
-from hepad.search.ranking import get_scan_model
-from hepad.stats.limits import LimitCalculator
+from hepad.search.scanning.ranking import get_scan_model
+from hepad.stats.upper_limits.limits import LimitCalculator
 
 logger = logging.getLogger(__name__)
 

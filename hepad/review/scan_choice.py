@@ -15,11 +15,11 @@ from hepad.core.types import Array
 from hepad.review.segments import Segment
 from hepad.review.signals import SignalSample, compute_quantiles
 from hepad.search.binning import BinnedEvents
-from hepad.search.density import estimate_untruncated_spectrum
-from hepad.search.ranking import draw_tie_breakers, get_scan_model, rank_events
+from hepad.search.scanning.ranking import draw_tie_breakers, get_scan_model, rank_events
 from hepad.search.selections import ScanSelection
-from hepad.stats.likelihood import estimate_counting_limit
+from hepad.search.smooth_model.density import estimate_untruncated_spectrum
 from hepad.stats.rankings import SIZES
+from hepad.stats.upper_limits.likelihood import estimate_counting_limit
 
 _SIZES = np.rint(np.geomspace(SIZES[1], SIZES[-1], 22)).astype(int)
 _WINDOW_QUANTILES = [0.15, 0.9]  # of the signal's mass, whose lower tail is the longer

@@ -9,10 +9,10 @@ from hepad.core.errors import Unsupported
 from hepad.review.context import HuntContext
 from hepad.search.binning import BinnedEvents
 from hepad.search.leakage import screen_features
-from hepad.search.ranking import get_scan_model
-from hepad.search.segments import bin_segments
+from hepad.search.scanning.ranking import get_scan_model
+from hepad.search.scanning.segments import bin_segments
 from hepad.search.selections import CovariateFrame
-from hepad.search.smooth import SmoothModel
+from hepad.search.smooth_model.smooth import SmoothModel
 
 logger = logging.getLogger(__name__)
 

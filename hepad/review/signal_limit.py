@@ -6,9 +6,9 @@ from typing import Any
 from hepad.analysis.variable import Variable
 from hepad.review.settings import SignalSettings
 from hepad.stats.checks import Check
-from hepad.stats.likelihood import BinnedLikelihood, SignalModel, SpectrumModel
-from hepad.stats.limits import UpperLimit
-from hepad.stats.workspace import Workspace, build_joint_workspace
+from hepad.stats.upper_limits.likelihood import BinnedLikelihood, SignalModel, SpectrumModel
+from hepad.stats.upper_limits.limits import UpperLimit
+from hepad.stats.upper_limits.workspace import Workspace, build_joint_workspace
 
 
 @dataclass(frozen=True)

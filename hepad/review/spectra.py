@@ -6,8 +6,8 @@ from hepad.analysis.channel import Channel
 from hepad.core.types import Array
 from hepad.stats.checks import MAX_GOODNESS_OF_FIT, Check
 from hepad.stats.goodness import GoodnessOfFit, compute_pulls
-from hepad.stats.likelihood import BinnedLikelihood, fit_model
 from hepad.stats.spectrum import Spectrum, make_flat_cut_spectrum, select_bins
+from hepad.stats.upper_limits.likelihood import BinnedLikelihood, fit_model
 
 GOODNESS_OF_FIT = "goodness of fit with a free signal"
 

@@ -9,7 +9,7 @@ from hepad.core.types import Array
 from hepad.review.candidates import Candidate
 from hepad.review.settings import UncertaintySettings, WeightColumns
 from hepad.review.signals import EraSamples, SignalSample, clip_negative_bins
-from hepad.stats.likelihood import SignalModel
+from hepad.stats.upper_limits.likelihood import SignalModel
 
 _MIN_RATE_ERROR = 1e-6
 _MAX_WEIGHT_FACTOR = 2.0  # on a sample's total; beyond it, a column cannot be a relative weight

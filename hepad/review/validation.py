@@ -19,7 +19,7 @@ from hepad.review.signal_limit import SignalLimit
 from hepad.review.signals import Signal
 from hepad.search.hunt import Hunt
 from hepad.stats.checks import ABSORPTION, GOODNESS_OF_FIT, SPURIOUS, Check
-from hepad.stats.likelihood import compute_expected_significance, fit_model
+from hepad.stats.upper_limits.likelihood import compute_expected_significance, fit_model
 
 # Any other check of a test exists only for an excess, so its presence would reveal one.
 _BLIND_CHECKS = (GOODNESS_OF_FIT, SPURIOUS, ABSORPTION)

@@ -10,7 +10,7 @@ from hepad.analysis.channel import Channel
 from hepad.analysis.scan_model import Covariates
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array, Interval
-from hepad.search.ranking import get_scan_model
+from hepad.search.scanning.ranking import get_scan_model
 from hepad.search.settings import SearchSettings
 from hepad.stats.spectrum import select_bins
 

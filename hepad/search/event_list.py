@@ -12,8 +12,8 @@ from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.core.files import FORMAT_VERSION, write_atomically
 from hepad.core.types import Array
+from hepad.search.combination.restriction import restrict_to_leading
 from hepad.search.hunt import Hunt
-from hepad.search.restriction import restrict_to_leading
 from hepad.search.results import SelectionResult
 
 

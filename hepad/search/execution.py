@@ -20,7 +20,7 @@ from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis, Region
 from hepad.core.errors import Unsupported
 from hepad.search.binning import MIN_EVENTS
-from hepad.search.era_tests import add_era_excesses
+from hepad.search.combination.era_tests import add_era_excesses
 from hepad.search.frozen import FrozenModels, load_frozen
 from hepad.search.leakage import screen_features, screen_region_features
 from hepad.search.methods import Method

@@ -4,9 +4,9 @@ import numpy as np
 
 from hepad.analysis.channel import Channel
 from hepad.core.types import Array, Interval
-from hepad.search.ranking import get_scan_model
+from hepad.search.scanning.ranking import get_scan_model
 from hepad.search.selections import CovariateFrame
-from hepad.search.smooth import MIN_EVENTS, SmoothModel
+from hepad.search.smooth_model.smooth import MIN_EVENTS, SmoothModel
 from hepad.stats.spectrum import Spectrum, fit_fixed_shape, fit_spectrum
 
 _EVENTS_PER_TERM = 30  # of the polynomial that multiplies the smooth model's shape

@@ -13,8 +13,8 @@ from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.core.errors import InputError
 from hepad.data.names import format_objects_hint
-from hepad.search.appearances import EventMatcher
-from hepad.search.coverage import list_channel_findings, list_untested_spectra, summarise_spectrum
+from hepad.search.combination.appearances import EventMatcher
+from hepad.search.combination.coverage import list_channel_findings, list_untested_spectra, summarise_spectrum
 from hepad.search.execution import run_method, train_method
 from hepad.search.findings import CombinedFindings, combine_results
 from hepad.search.frozen import FrozenModels

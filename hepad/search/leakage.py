@@ -13,7 +13,7 @@ from scipy import special
 from hepad.analysis.channel import Channel, RegionEvents, split_region
 from hepad.core.types import Array
 from hepad.search.binning import MIN_EVENTS
-from hepad.search.ranks import compute_column_ranks, fit_column_ranks
+from hepad.search.scanning.ranks import compute_column_ranks, fit_column_ranks
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from hepad.analysis.variable import Variable
 from hepad.core.types import Array, Interval
-from hepad.search.era_excess import EraExcess
+from hepad.search.combination.era_excess import EraExcess
 from hepad.search.selections import Selection
 from hepad.stats.bumphunter import Bump, BumpHunt, Histogram, Tomography
 from hepad.stats.checks import Check

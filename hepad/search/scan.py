@@ -5,12 +5,12 @@ import numpy as np
 from hepad.analysis.channel import Channel
 from hepad.core.types import Array
 from hepad.search.binning import BinnedEvents
-from hepad.search.clusters import compute_cluster_evidence
 from hepad.search.execution import ChannelJob
-from hepad.search.ranked_search import RankedHypotheses, search_rankings
-from hepad.search.ranking import get_scan_model, rank_events
 from hepad.search.results import ChannelResult
-from hepad.search.segments import bin_segments
+from hepad.search.scanning.clusters import compute_cluster_evidence
+from hepad.search.scanning.ranked_search import RankedHypotheses, search_rankings
+from hepad.search.scanning.ranking import get_scan_model, rank_events
+from hepad.search.scanning.segments import bin_segments
 from hepad.search.selections import CovariateFrame, ScanSelection, compute_scores
 from hepad.stats.rankings import Rankings, list_selection_sizes
 

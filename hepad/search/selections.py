@@ -15,7 +15,7 @@ from hepad.core.types import Array, Interval
 from hepad.search.binning import BinnedEvents, MassGrid
 from hepad.search.frozen import FrozenModels
 from hepad.search.methods import Method
-from hepad.search.ranking import draw_tie_breakers, get_scan_model
+from hepad.search.scanning.ranking import draw_tie_breakers, get_scan_model
 from hepad.search.scores import apply_fold_knots, read_inputs
 from hepad.search.settings import HuntSettings
 from hepad.search.threshold import FlatThreshold

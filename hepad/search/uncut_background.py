@@ -9,8 +9,8 @@ from hepad.core.types import Array, Interval
 from hepad.search.hunt import Hunt
 from hepad.search.inclusive import make_uncut_spectrum
 from hepad.search.settings import SearchSettings
-from hepad.stats.likelihood import BinnedLikelihood
 from hepad.stats.spectrum import Spectrum, select_spectrum_model
+from hepad.stats.upper_limits.likelihood import BinnedLikelihood
 
 
 def load_uncut_spectrum(

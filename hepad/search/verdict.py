@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from hepad.analysis.variable import Variable
-from hepad.search.era_excess import combine_eras, is_confined_to_first_era
+from hepad.search.combination.era_excess import combine_eras, is_confined_to_first_era
 from hepad.search.methods import get_trials_weight
 from hepad.search.results import NO_EXCESS, ChannelResult, MethodResult, SelectionResult
 from hepad.stats.bumphunter import summarise_bump

@@ -20,11 +20,11 @@ from hepad.core.types import Array, Interval
 from hepad.scoring.folds import FoldModels, assign_folds
 from hepad.search.binning import BinnedEvents
 from hepad.search.execution import ChannelJob
-from hepad.search.ranked_search import RankedHypotheses, search_rankings
-from hepad.search.ranking import draw_tie_breakers, get_max_selection_size, get_scan_model
 from hepad.search.results import ChannelResult, SelectionResult
+from hepad.search.scanning.ranked_search import RankedHypotheses, search_rankings
+from hepad.search.scanning.ranking import draw_tie_breakers, get_max_selection_size, get_scan_model
+from hepad.search.scanning.segments import bin_segments
 from hepad.search.scores import train_folds
-from hepad.search.segments import bin_segments
 from hepad.search.selections import ClassifierSelection, CovariateFrame
 from hepad.stats.rankings import Rankings
 

@@ -12,12 +12,12 @@ from hepad.core.types import Array, Interval
 from hepad.stats.fitting.prediction import BackgroundFit
 from hepad.stats.fitting.terms import Term
 from hepad.stats.goodness import GoodnessOfFit
-from hepad.stats.null import NullDistribution
+from hepad.stats.sampling.null import NullDistribution
+from hepad.stats.sampling.toys import draw_counts
+from hepad.stats.sampling.windows import Windows, compute_local_log_p, make_windows, sum_windows
 from hepad.stats.settings import BumpSettings
 from hepad.stats.significance import PValue, compute_log_gamma_tail, estimate_tail_probability
 from hepad.stats.spectrum import Spectrum, select_bins
-from hepad.stats.toys import draw_counts
-from hepad.stats.windows import Windows, compute_local_log_p, make_windows, sum_windows
 
 DEFAULTS = BumpSettings()
 _ROUTE = "the tail of the window's count, and toys of the whole spectrum"

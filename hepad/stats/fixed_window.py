@@ -12,10 +12,10 @@ from hepad.stats.fitting.model import BackgroundModel
 from hepad.stats.fitting.prediction import BackgroundFit, predict_bins
 from hepad.stats.fitting.revision import improve_structure
 from hepad.stats.fitting.structure import StructureSearch
+from hepad.stats.sampling.tails import compute_log_binomial_tail
 from hepad.stats.sidebands import fit_sidebands
 from hepad.stats.significance import compute_count_significance, convert_z_to_p
 from hepad.stats.spectrum import Spectrum, fit_spectrum, select_bins
-from hepad.stats.tails import compute_log_binomial_tail
 
 
 def refit_structure(spectrum: Spectrum, stored: Spectrum) -> Spectrum:

@@ -26,6 +26,7 @@ from hepad.stats.fitting.structure import Candidate, StructureSearch
 from hepad.stats.fitting.terms import PRIORS
 from hepad.stats.goodness import measure_goodness
 from hepad.stats.result import Exclusion, SpectrumSearch, SpectrumTest
+from hepad.stats.sampling.windows import make_windows, select_fitted_spans
 from hepad.stats.settings import BumpSettings
 from hepad.stats.sidebands import fit_peak_mass
 from hepad.stats.significance import PValue, compute_union_bound
@@ -37,7 +38,6 @@ from hepad.stats.spectrum import (
     select_bins,
     validate_histogram,
 )
-from hepad.stats.windows import make_windows, select_fitted_spans
 
 _REDUCED_TOY_COUNT = 200  # of a test that is invalid whatever its p-value
 

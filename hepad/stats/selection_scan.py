@@ -15,10 +15,14 @@ from scipy import special
 
 from hepad.core.kernel import inline_kernel, kernel
 from hepad.core.types import Array
-from hepad.stats.null import Batches
 from hepad.stats.rankings import SIZES, Selections
+from hepad.stats.sampling.null import Batches
+from hepad.stats.sampling.tails import (
+    compute_binomial_tail_ratio,
+    compute_log_binomial_tail,
+    compute_normal_z,
+)
 from hepad.stats.significance import TIE, PValue, estimate_p_value
-from hepad.stats.tails import compute_binomial_tail_ratio, compute_log_binomial_tail, compute_normal_z
 
 _TOYS_PER_SCAN = 16  # they share each pass over the rankings
 _TOYS_PER_ROUND, _MIN_EXCEEDANCES = 2 * _TOYS_PER_SCAN, 20

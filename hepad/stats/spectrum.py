@@ -15,7 +15,7 @@ from hepad.stats.fitting.prediction import compute_peak_link
 from hepad.stats.fitting.selection import select_model
 from hepad.stats.fitting.solver import Solution, compute_mean, compute_variance
 from hepad.stats.fitting.structure import StructureSearch
-from hepad.stats.glm import LinearModel
+from hepad.stats.sampling.glm import LinearModel
 
 
 @dataclass(frozen=True)

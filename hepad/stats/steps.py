@@ -8,7 +8,7 @@ import numpy as np
 from hepad.core.types import Array
 from hepad.stats.fitting.model import POISSON, compute_polynomials
 from hepad.stats.fitting.terms import Term
-from hepad.stats.glm import maximise_likelihood
+from hepad.stats.sampling.glm import maximise_likelihood
 
 _BIN_WIDTH = 0.005  # in ln(value); the other lengths are in these bins
 _SMEARINGS = (0.2, 2.0, 4.0)

@@ -10,11 +10,11 @@ from hepad.core.errors import Unsupported
 from hepad.core.types import Array
 from hepad.scoring.quantiles import compute_normal_ranks
 from hepad.search.binning import make_log_edges
-from hepad.search.ranking import get_scan_model
 from hepad.search.scan import rank_hypotheses
-from hepad.search.segments import bin_segments
+from hepad.search.scanning.ranking import get_scan_model
+from hepad.search.scanning.segments import bin_segments
 from hepad.search.settings import HuntSettings
-from hepad.search.smooth import SmoothModel
+from hepad.search.smooth_model.smooth import SmoothModel
 from hepad.search.threshold import fit_threshold
 from hepad.stats.rankings import make_selections
 from hepad.stats.result import SpectrumSearch

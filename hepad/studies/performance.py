@@ -20,8 +20,8 @@ from hepad.search.execution import ChannelJob
 from hepad.search.frozen import load_frozen
 from hepad.search.leakage import screen_features
 from hepad.search.methods import Method, get_method
-from hepad.search.ranking import get_scan_model
 from hepad.search.results import ScoreSummary, SelectionResult
+from hepad.search.scanning.ranking import get_scan_model
 from hepad.search.scores import get_preselection, list_input_columns, score_region, train_folds
 from hepad.search.settings import HuntSettings
 

@@ -10,8 +10,8 @@ from hepad.analysis.eras import select_era
 from hepad.core.errors import Unsupported
 from hepad.measurement.interface import MeasurableFinalState
 from hepad.measurement.record import Answer, Measurement
+from hepad.search.combination.restriction import restrict_hunt
 from hepad.search.hunt import Hunt
-from hepad.search.restriction import restrict_hunt
 from hepad.search.settings import SearchSettings
 from hepad.unblinding.peak_limits import PeakLimits, compute_peak_limits
 from hepad.unblinding.spectrum_measurement import measure_spectrum_peak

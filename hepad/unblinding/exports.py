@@ -15,7 +15,7 @@ from hepad.data.exports import (
     write_root,
     write_submission,
 )
-from hepad.stats.bump_workspace import build_bump_workspace
+from hepad.stats.upper_limits.bump_workspace import build_bump_workspace
 from hepad.unblinding.record import BlindResult
 
 

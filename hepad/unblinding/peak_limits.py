@@ -15,8 +15,8 @@ from hepad.search.settings import SearchSettings
 from hepad.search.uncut_background import load_uncut_spectrum
 from hepad.stats.checks import check_goodness
 from hepad.stats.goodness import measure_goodness
-from hepad.stats.limits import Limit, compute_upper_limit
 from hepad.stats.spectrum import select_bins
+from hepad.stats.upper_limits.limits import Limit, compute_upper_limit
 
 _MIN_MASSES, _MAX_MASSES = 14, 40
 _MARGIN = 1.5  # in sigmas, between a tested mass and a mask or an end of the range

@@ -9,17 +9,6 @@ from pyhf_limits import compute_pyhf_limits
 from scipy import optimize, special, stats
 
 from hepad.core.errors import Unsupported
-from hepad.stats import poisson_fit
-from hepad.stats.bump_workspace import build_bump_workspace
-from hepad.stats.likelihood import (
-    BinnedLikelihood,
-    SignalModel,
-    SpectrumModel,
-    compute_expected_significance,
-    fit_model,
-    join_spectra,
-)
-from hepad.stats.limits import LimitCalculator, compute_limit
 from hepad.stats.search import search_spectrum
 from hepad.stats.settings import BumpSettings
 from hepad.stats.spectrum import (
@@ -28,7 +17,18 @@ from hepad.stats.spectrum import (
     make_smooth_spectrum,
     reference_sample,
 )
-from hepad.stats.workspace import build_joint_workspace, build_workspace
+from hepad.stats.upper_limits import poisson_fit
+from hepad.stats.upper_limits.bump_workspace import build_bump_workspace
+from hepad.stats.upper_limits.likelihood import (
+    BinnedLikelihood,
+    SignalModel,
+    SpectrumModel,
+    compute_expected_significance,
+    fit_model,
+    join_spectra,
+)
+from hepad.stats.upper_limits.limits import LimitCalculator, compute_limit
+from hepad.stats.upper_limits.workspace import build_joint_workspace, build_workspace
 
 EDGES = np.geomspace(2800, 6000, 25)
 FALLING = (EDGES[:-1] / 2800) ** -8

@@ -10,7 +10,7 @@ from toy import make_toy_table
 
 import hepad
 from hepad.core.errors import InputError
-from hepad.search.era_excess import EraExcess, combine_eras
+from hepad.search.combination.era_excess import EraExcess, combine_eras
 from hepad.stats.significance import PValue
 
 

@@ -14,14 +14,14 @@ from hepad.core.files import to_dict
 from hepad.multijet.covariates import JetCovariates
 from hepad.scoring.folds import FoldModels
 from hepad.search import weak_supervision
-from hepad.search.closure import check_spurious_signal
 from hepad.search.execution import ChannelJob
 from hepad.search.methods import METHODS
-from hepad.search.ranked_search import RankedHypotheses, search_rankings
 from hepad.search.results import MethodResult
 from hepad.search.scan import rank_hypotheses
-from hepad.search.segments import bin_segments
-from hepad.search.smooth import SmoothModel
+from hepad.search.scanning.ranked_search import RankedHypotheses, search_rankings
+from hepad.search.scanning.segments import bin_segments
+from hepad.search.smooth_model.closure import check_spurious_signal
+from hepad.search.smooth_model.smooth import SmoothModel
 from hepad.search.verdict import combine_channels, combine_methods
 from hepad.stats.checks import ABSORPTION, Check
 from hepad.stats.rankings import Rankings, make_selections
@@ -117,7 +117,9 @@ def test_a_model_that_is_given_the_mass_fails_the_absorption_check(monkeypatch):
     binned, compute_inputs = bin_toy_events(12_000)[1], JetCovariates.compute_model_inputs
     leak = 3 * np.eye(len(binned.edges), dtype=np.float32)[binned.bins]
     monkeypatch.setattr(JetCovariates, "compute_model_inputs", lambda self: np.c_[compute_inputs(self), leak])
-    monkeypatch.setattr("hepad.search.ranked_search.check_spurious_signal", lambda *_: Check("skipped", 0, 1))
+    monkeypatch.setattr(
+        "hepad.search.scanning.ranked_search.check_spurious_signal", lambda *_: Check("skipped", 0, 1)
+    )
     failures = run_hunt(make_toy_table(12_000), "scan").finding.test.failures
     assert ABSORPTION in [check.name for check in failures]
 
@@ -125,7 +127,7 @@ def test_a_model_that_is_given_the_mass_fails_the_absorption_check(monkeypatch):
 def test_rankings_do_not_depend_on_the_block_size(monkeypatch):
     channel, binned, frame = bin_toy_events(5000)
     whole = rank_hypotheses(channel, binned, frame)
-    monkeypatch.setattr("hepad.search.ranking._BLOCK_EVENTS", 1500)
+    monkeypatch.setattr("hepad.search.scanning.ranking._BLOCK_EVENTS", 1500)
     joined = rank_hypotheses(channel, binned, frame)
     np.testing.assert_array_equal(joined.rankings.events, whole.rankings.events)
     np.testing.assert_array_equal(joined.evidence, whole.evidence)

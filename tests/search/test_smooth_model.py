@@ -13,9 +13,9 @@ from toy import make_channel, make_toy_table
 import hepad
 from hepad.analysis.scan_model import ModelCapacity
 from hepad.multijet import taggers
-from hepad.search.density import Density
-from hepad.search.perceptron import Perceptron, Schedule, minimise_loss
-from hepad.search.segments import bin_segments
+from hepad.search.scanning.segments import bin_segments
+from hepad.search.smooth_model.density import Density
+from hepad.search.smooth_model.perceptron import Perceptron, Schedule, minimise_loss
 
 
 @pytest.fixture(scope="module")

@@ -15,9 +15,9 @@ from hepad.stats.fitting.quadratic import FLEXIBILITIES, QuadraticModel
 from hepad.stats.fitting.structure import StructureSearch
 from hepad.stats.fitting.terms import Term
 from hepad.stats.fitting.window_scan import WindowScan
+from hepad.stats.sampling.windows import select_fitted_spans
 from hepad.stats.settings import BumpSettings
 from hepad.stats.significance import compute_count_significance, convert_z_to_p
-from hepad.stats.windows import select_fitted_spans
 
 
 def compute_published_significance(n, b, error):

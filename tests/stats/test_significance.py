@@ -14,8 +14,8 @@ from hepad.report.spectra import plot_injection, plot_map
 from hepad.search.settings import HuntSettings
 from hepad.stats import rankings, selection_scan
 from hepad.stats.bumphunter import BumpHunt, find_bump, hunt_bump, inject_signal
-from hepad.stats.importance import TiltedMixture
-from hepad.stats.null import NullDistribution
+from hepad.stats.sampling.importance import TiltedMixture
+from hepad.stats.sampling.null import NullDistribution
 from hepad.stats.search import search_spectrum
 from hepad.stats.settings import BumpSettings
 from hepad.stats.significance import PValue, apply_sidak_correction, estimate_tail_probability

@@ -11,10 +11,10 @@ from hepad.multijet.peak_fit import InitialPeak, fit_jet_peak
 from hepad.multijet.response import apply_response_correction
 from hepad.simulation.generator import generate_features
 from hepad.simulation.processes import Process
-from hepad.stats.glm import orthonormalise_basis
-from hepad.stats.limits import compute_upper_limit
 from hepad.stats.peaks import compute_peak_fractions, fit_peak
+from hepad.stats.sampling.glm import orthonormalise_basis
 from hepad.stats.spectrum import make_smooth_spectrum
+from hepad.stats.upper_limits.limits import compute_upper_limit
 
 
 def test_the_pulls_of_a_peak_fit_are_standard():

@@ -100,8 +100,8 @@ def _select_terms(
     # A strong term of the wrong width or position fits poorly, but still explains most of the roughness.
     stiff = min(_STIFF_LEVEL, quadratic.level)
     if deltas[:, stiff].max() > quadratic.scores[stiff] / 2 > 0:
-        explained = deltas[:, stiff].max() / quadratic.scores[stiff]
-        net_deltas[stiff] = max(net_deltas[stiff], explained * quadratic.roughness)
+        explained = float(deltas[:, stiff].max() / quadratic.scores[stiff])
+        net_deltas[stiff] = max(float(net_deltas[stiff]), explained * quadratic.roughness)
         levels.insert(0, stiff)
     for index, level in {int(deltas[:, level].argmax()): level for level in levels}.items():
         position, width = float(catalogue.positions[index]), float(catalogue.widths[index])

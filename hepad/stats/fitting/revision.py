@@ -96,7 +96,7 @@ def _split_peak(search: StructureSearch, current: Candidate, peak: Term) -> Cand
     is_composite = peak.shape_error > 0 or len(inner) > 1
     if _find_term(current, peak) is None or not is_composite or peak.width < 2 * WIDTHS["peak"].narrowest:
         return current
-    options = []
+    options: list[Candidate] = []
     for reduced in search.try_models([current.model.remove_terms(inner)], current, search.tune_model):
         options += islice(search.add_terms(reduced, SIGNALS, peak.width / 1.5), _MAX_EXCHANGED)
         if options and len(inner) > 1:  # the narrow peaks may stand on a pedestal
@@ -125,7 +125,7 @@ def _exchange_terms(
     kinds: Collection[Kind],
 ) -> Candidate:
     """`current`, or a better model without `terms`: with a term of `kinds`, then some of any kind."""
-    options = []
+    options: list[Candidate] = []
     for reduced in search.try_models([current.model.remove_terms(terms)], current, search.tune_model):
         first = search.add_term(reduced, kinds)
         options.append(first)

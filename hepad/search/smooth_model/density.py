@@ -15,8 +15,8 @@ from hepad.analysis.scan_model import ModelCapacity
 from hepad.core.kernel import kernel
 from hepad.core.types import Array
 from hepad.search.binning import BinnedEvents
-from hepad.search.perceptron import Perceptron, Pullback
-from hepad.stats.glm import orthonormalise_basis
+from hepad.search.smooth_model.perceptron import Perceptron, Pullback
+from hepad.stats.sampling.glm import orthonormalise_basis
 
 _TURN_ON_SCALE = 0.08  # in ln(mass) above the threshold mass, of one more term of the tilt
 _MAX_TURN_ON_QUANTILE = 0.9  # of the mass: a rare feature, such as a very heavy jet, turns on late

@@ -5,8 +5,8 @@ import numpy as np
 from hepad.analysis.channel import Channel
 from hepad.core.types import Array
 from hepad.search.binning import BinnedEvents
-from hepad.search.ranking import get_scan_model, rank_events
-from hepad.search.smooth import SmoothModel
+from hepad.search.scanning.ranking import get_scan_model, rank_events
+from hepad.search.smooth_model.smooth import SmoothModel
 from hepad.stats.bumphunter import BumpHunt
 from hepad.stats.checks import ABSORPTION, MAX_ABSORBED, MAX_SPURIOUS, SPURIOUS, Check
 from hepad.stats.rankings import Rankings, Selections, make_selections

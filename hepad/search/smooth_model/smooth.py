@@ -13,8 +13,8 @@ from hepad.analysis.scan_model import ModelCapacity
 from hepad.core.parallel import limit_blas_threads
 from hepad.core.types import Array
 from hepad.search.binning import BinnedEvents
-from hepad.search.density import Density
-from hepad.search.perceptron import Schedule, minimise_loss
+from hepad.search.smooth_model.density import Density
+from hepad.search.smooth_model.perceptron import Schedule, minimise_loss
 from hepad.stats.fitting.proposals import find_runs
 
 MIN_EVENTS = 2000

@@ -13,10 +13,10 @@ from hepad.core.errors import InputError, Unsupported
 from hepad.core.kernel import inline_kernel, kernel, pack_index, to_bits
 from hepad.core.types import Array
 from hepad.stats.fitting.model import BackgroundModel
-from hepad.stats.glm import LinearModel, orthonormalise_basis, refit_model
+from hepad.stats.sampling.glm import LinearModel, orthonormalise_basis, refit_model
+from hepad.stats.sampling.tails import compute_log_poisson_tail, compute_normal_z
 from hepad.stats.settings import BumpSettings
 from hepad.stats.spectrum import Spectrum
-from hepad.stats.tails import compute_log_poisson_tail, compute_normal_z
 
 MAX_WINDOWS = 500_000
 _MIN_WINDOW_SIGMAS = 1.9

@@ -13,7 +13,7 @@ from scipy import special
 from hepad.analysis.scan_model import ClusterRule
 from hepad.core.kernel import kernel
 from hepad.core.types import Array
-from hepad.search.ranking import Ranking
+from hepad.search.scanning.ranking import Ranking
 from hepad.stats.rankings import list_selection_sizes
 
 # By the number of axes: grid steps to a neighbour, which lies just beyond the width of a peak.

@@ -13,7 +13,7 @@ from scipy import special
 from hepad.analysis.channel import Channel
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array, Interval
-from hepad.search.era_excess import EraExcess
+from hepad.search.combination.era_excess import EraExcess
 from hepad.search.frozen_spectrum import FrozenFrame
 from hepad.search.results import ChannelResult, SelectionResult
 from hepad.search.selections import ClassifierSelection, ScanSelection, SelectionContext

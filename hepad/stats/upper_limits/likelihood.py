@@ -10,8 +10,8 @@ from scipy import linalg
 from hepad.core.types import Array
 from hepad.stats.fitting.solver import Problem, compute_mean, solve_problem
 from hepad.stats.fitting.terms import Term, compute_shapes
-from hepad.stats.poisson_fit import Minimum, PoissonModel, Variations
 from hepad.stats.spectrum import Spectrum
+from hepad.stats.upper_limits.poisson_fit import Minimum, PoissonModel, Variations
 
 MIN_LIMIT = 3.0  # events: -ln(0.05), the exact CLs limit when none is observed
 _MIN_EXPECTED = 1e-9

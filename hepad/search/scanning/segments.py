@@ -6,10 +6,10 @@ from typing import Any
 from hepad.analysis.channel import Channel
 from hepad.core.errors import Unsupported
 from hepad.search.binning import BinnedEvents, bin_events, split_search_range
-from hepad.search.ranking import get_scan_model
+from hepad.search.scanning.ranking import get_scan_model
 from hepad.search.selections import CovariateFrame
 from hepad.search.settings import SearchSettings
-from hepad.search.smooth import MIN_EVENTS
+from hepad.search.smooth_model.smooth import MIN_EVENTS
 
 
 def bin_segments(channel: Channel, settings: SearchSettings) -> Iterator[tuple[BinnedEvents, CovariateFrame]]:

@@ -19,8 +19,8 @@ from hepad.analysis.scan_model import (
 )
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array
-from hepad.search.feature_hypotheses import compute_feature_log_ratios, list_feature_hypotheses
-from hepad.search.ranks import compute_column_ranks, fit_column_ranks
+from hepad.search.scanning.feature_hypotheses import compute_feature_log_ratios, list_feature_hypotheses
+from hepad.search.scanning.ranks import compute_column_ranks, fit_column_ranks
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from scipy import optimize, special
 
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array
-from hepad.stats.counting import CountingExperiment
-from hepad.stats.likelihood import (
+from hepad.stats.spectrum import Spectrum
+from hepad.stats.upper_limits.counting import CountingExperiment
+from hepad.stats.upper_limits.likelihood import (
     MIN_LIMIT,
     BinnedLikelihood,
     SignalModel,
@@ -20,8 +21,7 @@ from hepad.stats.likelihood import (
     fit_strength,
     join_spectra,
 )
-from hepad.stats.poisson_fit import Minimum, PoissonModel
-from hepad.stats.spectrum import Spectrum
+from hepad.stats.upper_limits.poisson_fit import Minimum, PoissonModel
 
 LEVEL = 0.05
 MIN_ASYMPTOTIC_BACKGROUND = 10.0  # events of the equivalent counting experiment

@@ -11,7 +11,7 @@ from hepad.analysis.channel import Channel
 from hepad.analysis.dither import draw_row_uniforms
 from hepad.analysis.scan_model import Covariates, Hypothesis, LogRatios, ScanModel
 from hepad.core.types import Array
-from hepad.search.generic_model import GenericModel
+from hepad.search.scanning.generic_model import GenericModel
 from hepad.stats.rankings import SIZES
 
 _MAX_SIZE_WITHOUT_THRESHOLD = int(SIZES[-3])

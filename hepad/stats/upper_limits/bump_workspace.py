@@ -7,9 +7,9 @@ import numpy as np
 from hepad.core.types import Array
 from hepad.stats.bumphunter import BumpHunt
 from hepad.stats.fitting.prediction import build_sideband_problem
-from hepad.stats.likelihood import BinnedLikelihood, SignalModel
 from hepad.stats.spectrum import select_bins
-from hepad.stats.workspace import Workspace, build_workspace
+from hepad.stats.upper_limits.likelihood import BinnedLikelihood, SignalModel
+from hepad.stats.upper_limits.workspace import Workspace, build_workspace
 
 
 def build_bump_workspace(hunt: BumpHunt, name: str) -> Workspace:

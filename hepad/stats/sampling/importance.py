@@ -14,16 +14,16 @@ from scipy import special
 
 from hepad.core.kernel import kernel
 from hepad.core.types import Array
-from hepad.stats.glm import (
+from hepad.stats.sampling.glm import (
     compute_moments,
     evaluate_model,
     maximise_likelihood,
     orthonormalise_basis,
     project_values,
 )
+from hepad.stats.sampling.toys import draw_counts
+from hepad.stats.sampling.windows import Windows, compute_window_log_p, compute_window_moments, sum_windows
 from hepad.stats.spectrum import Spectrum
-from hepad.stats.toys import draw_counts
-from hepad.stats.windows import Windows, compute_window_log_p, compute_window_moments, sum_windows
 
 _NEGLIGIBLE_LOG_RATIO = -11.0  # of a component to the highest; leaving one out of a sum raises the p-value
 

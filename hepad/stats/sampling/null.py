@@ -9,12 +9,12 @@ from scipy import special
 
 from hepad.core.parallel import map_in_threads
 from hepad.core.types import Array
-from hepad.stats.importance import TiltedMixture
+from hepad.stats.sampling.importance import TiltedMixture
+from hepad.stats.sampling.toys import ToyMaker
+from hepad.stats.sampling.windows import make_windows, scan_toys
 from hepad.stats.settings import BumpSettings
 from hepad.stats.significance import TIE, PValue, compute_union_bound, estimate_tail_probability
 from hepad.stats.spectrum import Spectrum
-from hepad.stats.toys import ToyMaker
-from hepad.stats.windows import make_windows, scan_toys
 
 _MAX_IMPORTANCE_SAMPLING_P = 0.08  # plain toys are faster for larger p-values
 _MAX_TILTED_TOYS = 300_000

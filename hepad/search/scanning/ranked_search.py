@@ -10,13 +10,13 @@ from hepad.analysis.scan_model import Hypothesis
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array, Interval
 from hepad.search.binning import BinnedEvents
-from hepad.search.closure import check_absorption, check_sideband_excess, check_spurious_signal
 from hepad.search.execution import ChannelJob
-from hepad.search.ranking import get_scan_model
 from hepad.search.results import SelectionResult
+from hepad.search.scanning.ranking import get_scan_model
+from hepad.search.scanning.survey import make_tomography, survey_scan
 from hepad.search.selections import Selection
-from hepad.search.smooth import SmoothModel
-from hepad.search.survey import make_tomography, survey_scan
+from hepad.search.smooth_model.closure import check_absorption, check_sideband_excess, check_spurious_signal
+from hepad.search.smooth_model.smooth import SmoothModel
 from hepad.stats.bumphunter import Bump, BumpHunt, Histogram, histogram_statistics
 from hepad.stats.checks import Check, check_goodness, measure_sideband_goodness
 from hepad.stats.rankings import Rankings, Selections, make_selections, restrict_selections

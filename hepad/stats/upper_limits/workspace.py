@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from hepad.core.types import Array
-from hepad.stats.likelihood import (
+from hepad.stats.upper_limits.likelihood import (
     BinnedLikelihood,
     SignalModel,
     SpectrumModel,
@@ -20,7 +20,7 @@ from hepad.stats.likelihood import (
     fit_strength,
     join_spectra,
 )
-from hepad.stats.poisson_fit import PoissonModel
+from hepad.stats.upper_limits.poisson_fit import PoissonModel
 
 POI = "signal"
 # HistFactory constrains every shape parameter, so a free one gets a constraint that is many errors wide.

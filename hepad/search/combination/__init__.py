@@ -1,0 +1,1 @@
+"""What joins the tests of a hunt: the same excess in several spectra or eras, and what was covered."""

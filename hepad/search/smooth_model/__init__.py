@@ -1,0 +1,1 @@
+"""The smooth background model: each event's probability for each mass bin."""

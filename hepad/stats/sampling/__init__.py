@@ -1,0 +1,1 @@
+"""The compiled scan of a background with few parameters, and its toys."""

@@ -1,0 +1,1 @@
+"""Upper limits on a signal, and their likelihood as a pyhf workspace."""
