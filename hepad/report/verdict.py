@@ -174,7 +174,7 @@ def _format_caption(finding: Finding, plotted_bins: slice) -> str:
     ]
     if test.hunt.goodness:
         sentences.append(f"The fit has {test.hunt.goodness}.")
-    if test.hunt.background:
+    if test.hunt.background and not test.hunt.background.model_error:
         sentences.append(SIGNIFICANCE_NOTE)
     if hidden_count := int(observed.sum() - observed[plotted_bins].sum()):
         sentences.append(f"Isolated events outside the axis: {hidden_count:,}.")

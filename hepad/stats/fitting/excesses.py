@@ -20,7 +20,7 @@ from hepad.stats.significance import compute_count_significance
 _NARROW_FRACTION = 1 / 40  # of the bins: the width up to which a peak is narrow
 _ARTEFACT_MARGIN = 4.0  # the score by which an artefact's prior trails a peak's
 _ARTEFACT_SLOPE = 3.5
-_OVERFIT = 100.0  # sets how much more a peak gains by chance if the fit has few spare bins
+_FEW_SPARE_BINS = 20.0  # with fewer, a peak imitates other shapes ever more easily, and loses credit
 _DECISIVE_DEFICIT = 20.0  # beyond this, an artefact's weight falls quadratically
 _MAX_REPLACED_TERMS = 2
 _MAX_VALLEY, _MIN_VALLEY_Z = 0.75, 5.0
@@ -192,7 +192,7 @@ def _compare_alternatives(
         if alternative.score < smooth.score - 1:
             deficit = alternative.score - peak_score - margin
             margins.append(_ARTEFACT_SLOPE * deficit * max(deficit / _DECISIVE_DEFICIT, 1))
-    overfit = _OVERFIT / max(best.model.spare_bin_count, 1) ** 1.5
+    overfit = (_FEW_SPARE_BINS / max(best.model.spare_bin_count, 1)) ** 2.5
     return math.sqrt(max(min(margins) + cost - overfit, 0))
 
 

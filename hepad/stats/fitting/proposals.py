@@ -119,7 +119,7 @@ def _propose_empty_interval(model: BackgroundModel, counts: Array) -> list[Propo
         neighbours = np.r_[counts[max(low - 2, 0) : low], counts[high : high + 2]]
         open_count = np.count_nonzero((model.is_fitted & ~is_covered)[low:high])
         if len(neighbours) and open_count:
-            missing = float(np.median(neighbours)) * min(open_count, len(neighbours)) + 1
+            missing = float(np.median(neighbours)) * min(int(open_count), len(neighbours)) + 1
             term = Term("gap", (low + high) / 2, float(high - low), -2 - math.log(missing))
             proposals.append(Proposal(term, model.flexibility, 2 * missing))
     return sorted(proposals, key=lambda proposal: proposal.delta_chi2)[-1:]

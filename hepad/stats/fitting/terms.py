@@ -75,7 +75,7 @@ PRIORS: dict[Kind, Prior] = {
 WIDTHS: dict[Kind, Widths] = {
     "peak": Widths(0.5, 1 / 10, 1.5),
     "tail": Widths(1, 1 / 6, 3),
-    "step": Widths(0.15, 1 / 12, 3),
+    "step": Widths(0.15, 1 / 8, 3),
     "kink": Widths(0.3, 1 / 12, 4),
     "gap": Widths(1, 1 / 3, 1.5),
     "turn-on": Widths(0.3, 1 / 4, 2),
