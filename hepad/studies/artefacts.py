@@ -92,11 +92,10 @@ def run_artefact_study(
 
 def summarise_artefact_trials(trials: Sequence[ArtefactTrial]) -> dict[str, dict[str, Any]]:
     """Return the count of each verdict and of the peaks injected and discovered, by family and for `all`."""
-    groups = {name: [trial for trial in trials if trial.family == name] for name in FAMILIES} | {
-        "all": trials
-    }
+    families = [name for name in FAMILIES if any(trial.family == name for trial in trials)]
+    groups = {name: [trial for trial in trials if trial.family == name] for name in families}
     summary = {}
-    for name, group in groups.items():
+    for name, group in (groups | {"all": list(trials)}).items():
         verdicts = Counter(trial.verdict for trial in group)
         outcomes = [trial.is_peak_discovered for trial in group if trial.is_peak_discovered is not None]
         summary[name] = {

@@ -36,7 +36,7 @@ def make_random_events(counts, seed):
 
 def assert_equal_to_fastjet(particles, settings):
     actual = compute_jet_features(particles, settings)
-    expected = compute_fastjet_features(particles, settings.leading, settings.radius)
+    expected = compute_fastjet_features(particles, settings.leading, settings.clustering_radius)
     table = {name: actual.filter(regex=f"^jet._{name}$").to_numpy().ravel() for name in JET_FEATURES}
     for name, values in table.items():
         # The mass of a single massless particle is the root of a rounding error.

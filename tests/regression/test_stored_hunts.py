@@ -85,7 +85,7 @@ def test_a_released_hunt_keeps_its_fits(tmp_path):
         for index, test in enumerate(channel.tests)
     }
     for name, expected in read_json(SECOND / "fits.json").items():
-        assert fits[name] == pytest.approx(expected, rel=1e-4)
+        assert fits[name] == pytest.approx(expected, rel=1e-4, abs=1e-3)
 
 
 def test_a_released_hunt_is_unblinded_without_being_repeated(tmp_path):

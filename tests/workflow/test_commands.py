@@ -54,7 +54,7 @@ def test_too_few_events_are_one_line_and_the_logs_stay(tmp_path):
     assert output.count("\n") == 1
     assert "few.csv: too few events: 40" in output
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["work"]
-    assert list((tmp_path / "out").rglob("bumphunt.log"))
+    assert list((tmp_path / "out").rglob("combine.log"))
 
 
 def test_a_frozen_model_scores_a_new_box_and_shows_the_drift(tmp_path):
@@ -80,7 +80,7 @@ def test_a_frozen_model_scores_a_new_box_and_shows_the_drift(tmp_path):
     ],
 )
 def test_the_embedding_option_overrides_the_config(tmp_path, monkeypatch, options, config, expected):
-    monkeypatch.setattr("hepad.runner.commands.make_targets", lambda *_: None)
+    monkeypatch.setattr("hepad.runner.commands.make_targets", lambda *_: {})
     (tmp_path / "config.yaml").write_text(config)
     make_toy_table(40).to_parquet(tmp_path / "box.parquet")
     arguments = tmp_path / "box.parquet", "-o", tmp_path, "--config", tmp_path / "config.yaml", *options
