@@ -8,7 +8,7 @@ dependencies:
       - awkward==2.16.0
       - charset-normalizer==3.5.3
       - click==8.5.1
-      - filelock==4.7.0
+      - filelock==4.8.0
       - fsspec==2027.1.0
       - fsspec-xrootd==0.5.5
       - h5py==3.16.0
@@ -24,7 +24,7 @@ dependencies:
       - numpy==2.5.5
       - pandas==3.1.2
       - pillow==13.1.0
-      - platformdirs==4.16.0
+      - platformdirs==4.17.0
       - psutil==7.2.2
       - pyarrow==27.0.0
       - pyBumpHunter==0.5.1

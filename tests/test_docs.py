@@ -2,9 +2,11 @@ import re
 import tomllib
 
 import h5py
+from click.testing import CliRunner
 from commands import ROOT
 from toy import make_toy_particles, make_toy_table, to_padded_rows
 
+from hepad.cli import main
 from hepad.config import Config, read_yaml
 from hepad.core.reference import render_markdown
 
@@ -33,3 +35,14 @@ def test_the_conda_environment_pins_every_dependency_as_pip_does():
     requirements = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert set(pins) <= set((ROOT / "envs/constraints.txt").read_text().split())
     assert {pin.split("=")[0] for pin in pins} >= {requirement.split(">")[0] for requirement in requirements}
+
+
+def test_the_help_lists_every_option_once_and_the_common_ones_first():
+    text = CliRunner().invoke(main, ["hunt", "--help"]).output
+    common, *others = re.split(r"^(?:The search|Jets|The run):$", text.split("Options:")[1], flags=re.M)
+    listed = re.findall(r"^  (?:-o, )?(--[\w-]+)", "".join([common, *others]), re.M)
+    declared = [parameter.opts[-1] for parameter in main.commands["hunt"].params[1:]]
+    assert sorted(listed) == sorted([*declared, "--help"])
+    assert len(others) == 3
+    assert "--mass" in common
+    assert "--frozen" not in common

@@ -2,115 +2,27 @@
 
 import json
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from hepad.cli import options
+from hepad.cli import hunt_options, options
 from hepad.report.text import format_coverage, format_excesses
 
 files_argument = click.argument("files", nargs=-1, required=True, type=options.INPUT)
-hunt_files_argument = click.argument(
-    "files", nargs=-1, type=options.INPUT
-)  # the eras of a config may have them
-_config = click.option(
-    "--config", type=options.PATH, help="A YAML file: the config's hunt settings, and those of one data set."
-)
-_trigger = click.option("--trigger-pt", type=float, help="An event needs a jet above this pT, in GeV (1200).")
-_radius = click.option("--radius", type=float, help="The anti-kT radius (1.0), or that of a jet table.")
-_groomed_mass = click.option(
-    "--groomed-mass", metavar="FEATURE", help="The groomed mass of a jet table, such as msoftdrop."
-)
-_embedding = click.option(
-    "--embedding/--no-embedding", default=None, help="Whether to compute each jet's embedding (yes)."
-)
-_mass = click.option(
-    "--mass",
-    multiple=True,
-    metavar="[NAME=]EXPRESSION",
-    help="Search this column of any table, or arithmetic on columns, not the jets' mass; may repeat.",
-)
-_objects = click.option(
-    "--objects",
-    is_flag=True,
-    default=None,
-    help="Search the masses of the leptons, photons, jets and missing momentum in the input.",
-)
-_features = click.option(
-    "--feature",
-    "features",
-    multiple=True,
-    metavar="COLUMN",
-    help="A column or glob to select on; may repeat.",
-)
-_HUNT_OPTIONS = (
-    _mass,
-    _objects,
-    _features,
-    click.option("--select", metavar="EXPRESSION", help='Keep the events that pass, as in "Q1 != Q2".'),
-    click.option(
-        "--era", metavar="COLUMN", help="Fit a background for each value of this column, such as a year."
-    ),
-    click.option("--resolution", type=float, help="Sigma over mass of a narrow peak; it sets the bin width."),
-    click.option(
-        "--score",
-        "scores",
-        multiple=True,
-        metavar="COLUMN",
-        help="Add a method that cuts on this; may repeat.",
-    ),
-    click.option(
-        "--mask",
-        "masks",
-        nargs=2,
-        multiple=True,
-        type=float,
-        metavar="LOW HIGH",
-        help="Leave these masses out.",
-    ),
-    click.option(
-        "--method", "methods", multiple=True, help="Run this method rather than the default ones; may repeat."
-    ),
-    click.option(
-        "--reference", multiple=True, type=options.INPUT, help="A background sample to compare with."
-    ),
-    click.option(
-        "--frozen", type=options.PATH, help="Apply the models in this directory (DIR/models of another hunt)."
-    ),
-    click.option("--range", nargs=2, type=float, help="The masses to search; else found from the data."),
-    click.option(
-        "--simulated", is_flag=True, default=None, help="Say on every page that the events are simulated."
-    ),
-    click.option("--seed", type=int, help="Seeds everything random (0)."),
-    _config,
-    _trigger,
-    _radius,
-    _groomed_mass,
-    _embedding,
-    options.cores,
-)
+# The eras of a config may name the files instead.
+hunt_files_argument = click.argument("files", nargs=-1, type=options.INPUT)
 
 
-def add_hunt_options[Command: Callable[..., None]](command: Command) -> Command:
-    """Return `command` with the options that define a hunt."""
-    for option in reversed(_HUNT_OPTIONS):
-        command = option(command)
-    return command
-
-
-@click.command("features")
+@click.command("features", cls=hunt_options.SectionedCommand)
 @files_argument
 @options.output
-@_mass
-@_objects
-@_features
-@_config
-@_trigger
-@_radius
-@_groomed_mass
-@_embedding
+@hunt_options.mass
+@hunt_options.objects
+@hunt_options.features
+@hunt_options.config
+@hunt_options.add_jet_options
 @options.threads
 def write_features(output: Path, config: Path | None, threads: int, **values: Any) -> None:
     """Cluster jets, and write a Parquet row for each event that passes the trigger."""
@@ -125,12 +37,15 @@ def write_features(output: Path, config: Path | None, threads: int, **values: An
     click.echo(f"wrote {event_count:,} events to {output}")
 
 
-@click.command("hunt")
+@click.command("hunt", cls=hunt_options.SectionedCommand)
 @hunt_files_argument
 @options.output
-@add_hunt_options
+@hunt_options.add_hunt_options
 def hunt_files(output: Path, config: Path | None, cores: int, **values: Any) -> None:
-    """Hunt for a resonance in raw events or a table. Writes bumphunt.pdf, result.json and events.parquet."""
+    """Search FILES for a new particle. Writes bumphunt.pdf, result.json and events.parquet to a directory.
+
+    Raw events and jet tables need only -o. For any other table, name its mass column with --mass.
+    """
     _start_fork_server()
     from hepad.config import parse_single_dataset
     from hepad.runner.commands import hunt_in_directory

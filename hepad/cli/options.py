@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -12,11 +13,12 @@ from hepad.core.parallel import get_core_count
 PATH = click.Path(path_type=Path)
 INPUT = click.Path(readable=False)  # a string, since it may be a URL, a glob or @LIST
 COUNT = click.IntRange(min=1)
+CORE_COUNT: dict[str, Any] = {"type": COUNT, "default": get_core_count, "help": "By default, every core."}
 
 output = click.option("-o", "--output", type=PATH, required=True, help="Where to write the result.")
 seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seeds everything random.")
-threads = click.option("--threads", type=COUNT, default=get_core_count, help="By default, every core.")
-cores = click.option("--cores", type=COUNT, default=get_core_count, help="By default, every core.")
+threads = click.option("--threads", **CORE_COUNT)
+cores = click.option("--cores", **CORE_COUNT)
 
 
 def require_distinct_output(output: Path, inputs: Iterable[Path]) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from hepad.cli import options
-from hepad.cli.analysis import add_hunt_options, files_argument, hunt_files_argument, select_given_options
+from hepad.cli.analysis import files_argument, hunt_files_argument, select_given_options
+from hepad.cli.hunt_options import SectionedCommand, add_hunt_options
 from hepad.report.text import format_verdict
 
 _directory = click.argument("directory", type=options.PATH)
@@ -16,7 +17,7 @@ _signals = click.option(
 _luminosity = click.option("--luminosity", type=float, help="In 1/fb, for limits on cross sections.")
 
 
-@click.command("validate")
+@click.command("validate", cls=SectionedCommand)
 @hunt_files_argument
 @options.output
 @_signals
