@@ -19,6 +19,12 @@ from hepad.data.store import ColumnChunk
 MAX_JETS = 3
 GROOMED_MASS = "groomed mass"  # the key of the declared column, which no stored feature can have
 UNGROOMED_MASS = "ungroomed_mass"  # the feature that holds the four-momentum's mass where `mass` is groomed
+FOURTH_JET_FEATURES = ("pt", "eta", "phi", "mass", "nconst")
+FOURTH_JET_COLUMNS = tuple(f"jet4_{feature}" for feature in FOURTH_JET_FEATURES)
+ACTIVITY_COLUMNS = ("outside_nconst", "outside_pt")  # of the particles outside the two leading jets
+MISSING_MOMENTUM_COLUMNS = ("missing_pt", "missing_phi")
+# A jet table may lack any of these.
+EVENT_COLUMNS = (*ACTIVITY_COLUMNS, *MISSING_MOMENTUM_COLUMNS, *FOURTH_JET_COLUMNS)
 
 _HEPAD_NAME = re.compile(r"jet(?P<jet>[0-3])_(?P<feature>\w+)")
 _OLYMPICS_NAME = re.compile(r"(?P<feature>\w+?)(?<!j\d)_?j(?P<jet>[0-3])")  # mj1j2 belongs to neither jet
@@ -40,6 +46,7 @@ class JetTable:
     dijet_mass: str | None  # set if the momenta are incomplete
     jet_count: str | None
     to_gev: float
+    event_columns: dict[str, str]  # the stored name of each of EVENT_COLUMNS that the table has
     has_unnormalised_taus: bool = False
 
     @property
@@ -51,7 +58,7 @@ class JetTable:
     def names(self) -> list[str]:
         """The columns to read."""
         jet_names = [name for jet in self.jets for name in jet.values()]
-        return [*jet_names, *filter(None, [self.dijet_mass, self.jet_count])]
+        return [*jet_names, *filter(None, [self.dijet_mass, self.jet_count]), *self.event_columns.values()]
 
     def convert_chunk(self, chunk: ColumnChunk) -> pd.DataFrame:
         """Return the jets of `chunk` under hepad's column names, in GeV and in descending pT."""
@@ -71,6 +78,10 @@ class JetTable:
         if self.jet_count:
             counts = chunk.get_floats(self.jet_count)
             table["n_jets"] = chunk.location.convert_to_integers(self.jet_count, counts, 2**53)
+        for column, name in self.event_columns.items():
+            stored = chunk.get_floats(name)
+            chunk.location.require(np.isfinite(stored), name, stored, "but must be a finite number")
+            table[column] = stored * self.to_gev if column.endswith(_IN_GEV) else stored
         return pd.DataFrame(table, copy=False)
 
 
@@ -119,7 +130,10 @@ def find_jet_table(path: Path | str, names: Sequence[str], to_gev: float) -> Jet
                     "a jet table needs each jet's mass, and its momentum or else mjj. Map other names "
                     "with the setting `columns`, or hunt in any column with --mass"
                 )
-    return JetTable(jets, dijet_mass, lowercase.get("n_jets"), to_gev)
+    event_columns = {column: lowercase[column] for column in EVENT_COLUMNS if column in lowercase}
+    if first == 0 or len(jets) < MAX_JETS:
+        event_columns = {key: name for key, name in event_columns.items() if key not in FOURTH_JET_COLUMNS}
+    return JetTable(jets, dijet_mass, lowercase.get("n_jets"), to_gev, event_columns)
 
 
 def validate_jet(

@@ -23,7 +23,9 @@ from hepad.jets.network import (
 EMBEDDED_JETS = (1, 2)
 EMBEDDING_COLUMNS = tuple(f"jet{jet}_embedding{n}" for jet in EMBEDDED_JETS for n in range(EMBEDDING_SIZE))
 SIGNAL_SCORE_COLUMNS = tuple(f"jet{jet}_signal_score" for jet in EMBEDDED_JETS)
-NETWORK_COLUMNS = frozenset({*EMBEDDING_COLUMNS, *SIGNAL_SCORE_COLUMNS})
+# These are 0 unless the third jet is hard. The tables of release 0.1.0 lack them.
+THIRD_JET_COLUMNS = (*(f"jet3_embedding{n}" for n in range(EMBEDDING_SIZE)), "jet3_signal_score")
+NETWORK_COLUMNS = frozenset({*EMBEDDING_COLUMNS, *SIGNAL_SCORE_COLUMNS, *THIRD_JET_COLUMNS})
 # The prior of "any signal". It prefers few prongs, and what QCD imitates least.
 _KIND_PRIORS = {"two quarks": 8, "three quarks": 4, "four quarks": 2, "QCD": 0, "quark": 0, "gluon": 0}
 _PRIORS = np.array([_KIND_PRIORS.get(kind, 1) for kind in KINDS])
@@ -38,13 +40,16 @@ _CHECKED_ROW_COUNT = 1000
 def make_embedding_columns(network_inputs: Array, jet_mass: Array) -> dict[str, Array]:
     """Return the columns for `network_inputs`, as (event, jet, input), of jets with this `jet_mass`."""
     directions = compute_directions(network_inputs.reshape(-1, network_inputs.shape[2]))
-    scores = _compute_signal_scores(directions, jet_mass.ravel()) * directions.any(axis=1)
+    is_present = directions.any(axis=1)
+    scores = np.zeros(len(directions))
+    scores[is_present] = _compute_signal_scores(directions[is_present], jet_mass.ravel()[is_present])
     embedding = directions * np.sqrt(np.logaddexp(0, scores))[:, None]
-    values = np.column_stack(
-        [embedding.reshape(len(jet_mass), len(EMBEDDING_COLUMNS)), scores.reshape(jet_mass.shape)]
-    )
+    jets = range(1, jet_mass.shape[1] + 1)
+    names = [f"jet{jet}_embedding{n}" for jet in jets for n in range(EMBEDDING_SIZE)]
+    values = np.column_stack([embedding.reshape(len(jet_mass), len(names)), scores.reshape(jet_mass.shape)])
+    names += [f"jet{jet}_signal_score" for jet in jets]
     values = np.rint(values / _ROUNDING_STEP) * _ROUNDING_STEP
-    return dict(zip((*EMBEDDING_COLUMNS, *SIGNAL_SCORE_COLUMNS), values.T.copy(), strict=True))
+    return dict(zip(names, values.T.copy(), strict=True))
 
 
 def predict_jets(embedding: Array, jet_mass: Array) -> Prediction:

@@ -5,23 +5,35 @@ import pandas as pd
 
 from hepad.core.types import Array
 from hepad.data.events import Particles
-from hepad.jets.embedding import EMBEDDED_JETS, make_embedding_columns
+from hepad.data.tables import FOURTH_JET_FEATURES
+from hepad.jets.embedding import make_embedding_columns
 from hepad.jets.settings import JetSettings
-from hepad.jets.substructure import JET_FEATURES, cluster_events
+from hepad.jets.substructure import JET_FEATURES, KINEMATIC_FEATURES, Jets, cluster_events
 from hepad.jets.trigger import compute_trigger_mask
 
 
 def compute_jet_features(particles: Particles, settings: JetSettings) -> pd.DataFrame:
     """Cluster `particles`, and return a row for each event, with `jet1_pt` and so on, and `n_jets`."""
-    network_jets = len(EMBEDDED_JETS) * settings.embedding
+    network_jets = settings.leading if settings.embedding else 0
     jets = cluster_events(particles, settings.clustering_radius, settings.leading, network_jets)
-    table = make_jet_table(jets.features, jets.counts)
-    if not settings.embedding:
-        return table
-    columns = make_embedding_columns(
-        jets.network_inputs, jets.features[:, :network_jets, JET_FEATURES.index("mass")]
-    )
-    return pd.concat([table, pd.DataFrame(columns, copy=False)], axis=1)
+    columns = _make_event_columns(jets)
+    if settings.leading == 3:
+        for feature in FOURTH_JET_FEATURES:
+            columns[f"jet4_{feature}"] = jets.next_jet[:, KINEMATIC_FEATURES.index(feature)]
+    if settings.embedding:
+        columns |= make_embedding_columns(jets.network_inputs, jets.features[..., JET_FEATURES.index("mass")])
+    return pd.concat([make_jet_table(jets.features, jets.counts), pd.DataFrame(columns, copy=False)], axis=1)
+
+
+def _make_event_columns(jets: Jets) -> dict[str, Array]:
+    """Return the activity outside the two leading `jets`, and the missing transverse momentum."""
+    px, py, outside_count, outside_pt = jets.event_sums.T
+    return {
+        "outside_nconst": outside_count,
+        "outside_pt": outside_pt,
+        "missing_pt": np.hypot(px, py),
+        "missing_phi": np.arctan2(-py, -px),
+    }
 
 
 def make_jet_table(features: Array, jet_counts: Array) -> pd.DataFrame:

@@ -22,7 +22,7 @@ def compute_jet_images(particles: Particles, settings: JetSettings) -> Array:
     `settings` gives the jet radius and the trigger.
     """
     columns = particles.pt, particles.eta, particles.phi
-    features, jet_counts, jet_index, _ = cluster_events(
+    features, jet_counts, jet_index, *_ = cluster_events(
         particles, settings.clustering_radius, settings.leading
     )
     images = _fill_images(particles.offsets, *columns, jet_index, _HALF_WIDTH * settings.clustering_radius)

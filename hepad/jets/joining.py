@@ -11,12 +11,15 @@ from hepad.core.errors import InputError
 from hepad.data.location import join_names
 from hepad.data.names import format_objects_hint
 from hepad.data.reading import is_same_weight
-from hepad.jets.embedding import NETWORK_COLUMNS
+from hepad.data.tables import EVENT_COLUMNS
+from hepad.jets.embedding import EMBEDDING_COLUMNS, NETWORK_COLUMNS
 from hepad.jets.input_tables import Batch, InputRecord, InputTable, Source, cast_features
 
 logger = logging.getLogger(__name__)
 
 MAX_IGNORED_COLUMNS = 50  # listed in an Origin
+
+_OPTIONAL_COLUMNS = NETWORK_COLUMNS.union(EVENT_COLUMNS)
 
 
 def join_tables(tables: Sequence[InputTable], source: Source, simulated: bool = False) -> InputTable:
@@ -56,16 +59,18 @@ def _require_same_radius(records: Sequence[InputRecord]) -> None:
 
 
 def _find_common_schema(tables: Sequence[InputTable]) -> pa.Schema:
-    """Return the columns of `tables`, without an identifier or a jet embedding that some input lacks."""
+    """Return the columns of `tables`, without the optional ones and the identifiers that some input lacks."""
     name_sets = [set(table.schema.names) for table in tables]
     all_names = set.union(*name_sets)
-    optional = NETWORK_COLUMNS.union(*(table.record.identifiers for table in tables))
+    optional = _OPTIONAL_COLUMNS.union(*(table.record.identifiers for table in tables))
     dropped = (all_names - set.intersection(*name_sets)) & optional
     first = tables[0]
     for table, names in zip(tables, name_sets, strict=True):
-        if (NETWORK_COLUMNS & all_names) - names:
+        missing = (_OPTIONAL_COLUMNS & all_names) - names
+        if missing:
+            subject = "jet embedding" if missing.issuperset(EMBEDDING_COLUMNS) else min(missing)
             logger.warning(
-                "%s has no jet embedding, so that of the other inputs is left out", table.record.name
+                "%s has no %s, so that of the other inputs is left out", table.record.name, subject
             )
         if difference := (names ^ name_sets[0]) - dropped:
             cause = f"its features differ from those of {first.record.name}: {min(difference)}"

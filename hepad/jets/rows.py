@@ -11,6 +11,7 @@ from hepad.data.events import Particles
 from hepad.data.names import find_column, is_glob, make_missing_column_error, match_glob
 from hepad.data.reading import Chunk, InputSummary
 from hepad.data.settings import ERA_COLUMN, WEIGHT_COLUMN, ColumnRequest
+from hepad.data.tables import FOURTH_JET_COLUMNS, MAX_JETS
 from hepad.jets.embedding import NETWORK_COLUMNS
 from hepad.jets.kinematics import add_derived_columns
 from hepad.jets.settings import DEFAULT_RADIUS, JetSettings
@@ -140,7 +141,9 @@ def _compute_jets(events: Particles | pd.DataFrame, settings: JetSettings) -> tu
     is_triggered = np.ones(len(events), bool)
     if settings.has_explicit_trigger:
         is_triggered = compute_trigger_mask(events, *settings.get_trigger(has_particles=False))
+    has_fourth_jet = settings.leading == MAX_JETS and all(name in events for name in FOURTH_JET_COLUMNS)
+    kept = FOURTH_JET_COLUMNS if has_fourth_jet else ()
     extra = [
         name for name in events if (match := _JET_COLUMN.match(name)) and int(match["jet"]) > settings.leading
     ]
-    return events.drop(columns=extra), is_triggered
+    return events.drop(columns=[name for name in extra if name not in kept]), is_triggered

@@ -9,6 +9,7 @@ from hepad.core.settings import Settings
 DEFAULT_RADIUS = 1.0
 DEFAULT_TRIGGER_PT = 1200.0  # GeV; this and the next are the LHC Olympics' trigger
 DEFAULT_TRIGGER_ETA = 2.5
+THIRD_JET_FRACTION = 0.2  # of the leading pT, above which a third jet is hard
 
 
 class JetSettings(Settings):
@@ -19,7 +20,7 @@ class JetSettings(Settings):
     leading: Literal[2, 3] = 3
     """How many jets to describe. The trijet channel needs 3."""
     embedding: bool = True
-    """Run the jet network on the two leading jets, where they are clustered from particles."""
+    """Run the jet network on the two leading jets and a hard third one, if they are made from particles."""
     trigger_pt: float | None = Field(None, ge=0)
     """An event needs a jet above this pT, in GeV. By default 1200 for particles, and no cut for jets."""
     trigger_eta: float | None = Field(None, gt=0)

@@ -26,6 +26,7 @@ from hepad.jets.clustering import (
     find_jet_row,
     make_workspace,
 )
+from hepad.jets.settings import THIRD_JET_FRACTION
 from hepad.jets.subjets import INPUT_COUNT, SCRATCH_SHAPE, set_network_inputs
 from hepad.jets.tiling import cluster_tiled
 
@@ -45,6 +46,10 @@ JET_FEATURES = (
 _PT, _ETA, _PHI, _MASS, _ENERGY, _NCONST, _PTD, _NSUBINCL, _NSUBEXCL, _TAU = range(10)
 _RING = _TAU + MAX_AXES
 _WIDTH = len(JET_FEATURES)
+KINEMATIC_FEATURES = JET_FEATURES[: _NCONST + 1]
+# The vector sum of all particles, then the count and scalar pT of those outside the two leading jets.
+EVENT_SUMS = ("px", "py", "outside_nconst", "outside_pt")
+_SUM_PX, _SUM_PY, _OUTSIDE_NCONST, _OUTSIDE_PT = range(len(EVENT_SUMS))
 
 
 class Jets(NamedTuple):
@@ -54,6 +59,8 @@ class Jets(NamedTuple):
     counts: Array  # of all jets in each event
     particle_jet: Array  # each particle's index among the leading jets, or -1
     network_inputs: Array  # (event, jet, input)
+    next_jet: Array  # (event, KINEMATIC_FEATURES), of the hardest jet after the leading ones
+    event_sums: Array  # (event, EVENT_SUMS)
 
 
 @inline_kernel
@@ -150,10 +157,21 @@ def _find_leading_jets(workspace: Workspace, size: int, jet_rows: Array) -> int:
     return jet_count
 
 
+@inline_kernel
+def _set_event_sums(vectors: Array, pt: Array, particle_jet: Array, out: Array) -> None:
+    for i in range(len(pt)):
+        is_outside = (particle_jet[i] < 0) | (particle_jet[i] > 1)
+        out[_SUM_PX] += vectors[i, PX]
+        out[_SUM_PY] += vectors[i, PY]
+        out[_OUTSIDE_NCONST] += is_outside
+        out[_OUTSIDE_PT] += is_outside * pt[i]
+
+
 def cluster_events(particles: Particles, radius: float, max_jets: int, network_jets: int = 0) -> Jets:
     """Cluster each event of `particles` by anti-kT with `radius`, and measure its `max_jets` leading jets.
 
-    The first `network_jets` of them also get the inputs of the jet network.
+    The first `network_jets` of them also get the inputs of the jet network; a third one only if it has more
+    than THIRD_JET_FRACTION of the leading pT.
     """
     # NumPy vectorises e^eta, from which a four-vector takes only arithmetic.
     columns = particles.pt, particles.eta, particles.phi, particles.mass
@@ -167,11 +185,13 @@ def cluster_events(particles: Particles, radius: float, max_jets: int, network_j
 @kernel
 def _cluster_events(
     offsets: Array, columns: tuple[Array, ...], radius: float, max_jets: int, network_jets: int
-) -> tuple[Array, Array, Array, Array]:
+) -> tuple[Array, ...]:
     pt, eta, phi, mass, exp_eta = columns
     event_count = len(offsets) - 1
     features, jet_counts = np.zeros((event_count, max_jets, _WIDTH)), np.zeros(event_count, np.int64)
     jet_index = np.full(len(pt), -1, np.int8)
+    next_jet = np.zeros((event_count, _NCONST + 1))
+    event_sums = np.zeros((event_count, _OUTSIDE_PT + 1))
     network_inputs, subjets = (
         np.zeros((event_count, network_jets, INPUT_COUNT), np.float32),
         np.empty(SCRATCH_SHAPE),
@@ -181,7 +201,7 @@ def _cluster_events(
         capacity = max(capacity, offsets[event + 1] - offsets[event])
     workspace, subjet_workspace = make_workspace(capacity), make_workspace(capacity)
     vectors, constituents = np.empty((capacity, COLUMN_COUNT)), np.empty((capacity, COLUMN_COUNT))
-    jet_rows, constituent_rows = np.empty(max_jets + 1, np.int64), np.empty(capacity, np.int64)
+    jet_rows, constituent_rows = np.empty(max_jets + 2, np.int64), np.empty(capacity, np.int64)
 
     for event in range(event_count):
         start, size = offsets[event], offsets[event + 1] - offsets[event]
@@ -211,8 +231,13 @@ def _cluster_events(
                 copy_vector(vectors[constituent_rows[k]], constituents[k])
             _set_kinematics(workspace.summed[jet_rows[rank]], features[event, rank])
             _set_substructure(constituents, count, subjet_workspace, features[event, rank])
-            if rank < network_jets:
+            is_hard = features[event, rank, _PT] > THIRD_JET_FRACTION * features[event, 0, _PT]
+            if rank < network_jets and (rank < 2 or is_hard):
                 set_network_inputs(
                     constituents, count, subjet_workspace, subjets, network_inputs[event, rank]
                 )
-    return features, jet_counts, jet_index, network_inputs
+        if jet_counts[event] > max_jets:
+            _set_kinematics(workspace.summed[jet_rows[max_jets]], next_jet[event])
+            next_jet[event, _NCONST] = workspace.summed[jet_rows[max_jets], COUNT]
+        _set_event_sums(vectors, pt[rows_of_event], jet_index[rows_of_event], event_sums[event])
+    return features, jet_counts, jet_index, network_inputs, next_jet, event_sums

@@ -9,7 +9,13 @@ from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis, Region, pair_direction_columns
 from hepad.analysis.variable import Variable
 from hepad.data.tables import UNGROOMED_MASS
-from hepad.jets.embedding import EMBEDDING_COLUMNS, NETWORK_COLUMNS, SIGNAL_SCORE_COLUMNS, has_embedding
+from hepad.jets.embedding import (
+    EMBEDDING_COLUMNS,
+    NETWORK_COLUMNS,
+    SIGNAL_SCORE_COLUMNS,
+    THIRD_JET_COLUMNS,
+    has_embedding,
+)
 from hepad.multijet.covariates import has_momenta
 from hepad.multijet.dijet import DijetModel
 from hepad.multijet.final_state import MultijetFinalState
@@ -85,7 +91,7 @@ def select_all_trijets(dataset: Dataset, analysis: Analysis) -> Channel:
 def _define_region(
     name: str, jet_count: int, columns: Collection[str], user_features: Sequence[str]
 ) -> Region:
-    network_columns = NETWORK_COLUMNS if has_embedding(columns) else frozenset()
+    network_columns = NETWORK_COLUMNS if has_embedding(columns) else frozenset(THIRD_JET_COLUMNS)
     matches = filter(
         None, (_JET_COLUMN.fullmatch(column) for column in columns if column not in network_columns)
     )
@@ -114,7 +120,7 @@ def _define_region(
             column for column in dict.fromkeys([*others, *user_features]) if column not in standard
         ),
         kinematic_features=kinematic,
-        embedding_features=EMBEDDING_COLUMNS if network_columns else (),
+        embedding_features=EMBEDDING_COLUMNS if has_embedding(columns) else (),
         direction_columns=pair_direction_columns(kinematic, columns),
         final_state=MultijetFinalState(),
     )

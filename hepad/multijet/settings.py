@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from hepad.core.settings import Settings
+from hepad.jets.settings import THIRD_JET_FRACTION
 
 
 class ChannelSettings(Settings):
@@ -12,5 +13,5 @@ class ChannelSettings(Settings):
 
     names: tuple[Literal["dijet", "trijet"], ...] = Field(("dijet", "trijet"), min_length=1)
     """The channels to search. A table of two jets has only the first."""
-    third_jet: float = Field(0.2, gt=0, lt=1)
+    third_jet: float = Field(THIRD_JET_FRACTION, gt=0, lt=1)
     """An event is a trijet when its third jet has more than this fraction of the first one's pT."""

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toy import make_toy_particles, make_toy_table, to_padded_rows
 
+import hepad
 from benchmarks.features import write_pileup_events
 from benchmarks.peers import compute_fastjet_features
 from hepad.core.errors import InputError
@@ -15,7 +16,7 @@ from hepad.data.events import MAX_PARTICLES, Particles
 from hepad.data.labels import get_labels_path
 from hepad.data.reading import read_chunks
 from hepad.data.settings import InputSettings
-from hepad.jets.embedding import EMBEDDING_COLUMNS, SIGNAL_SCORE_COLUMNS
+from hepad.jets.embedding import NETWORK_COLUMNS
 from hepad.jets.extraction import extract_features
 from hepad.jets.features import compute_jet_features, passes_trigger
 from hepad.jets.images import compute_jet_images
@@ -37,7 +38,7 @@ def make_random_events(counts, seed):
 def assert_equal_to_fastjet(particles, settings):
     actual = compute_jet_features(particles, settings)
     expected = compute_fastjet_features(particles, settings.leading, settings.clustering_radius)
-    table = {name: actual.filter(regex=f"^jet._{name}$").to_numpy().ravel() for name in JET_FEATURES}
+    table = {name: actual.filter(regex=f"^jet[123]_{name}$").to_numpy().ravel() for name in JET_FEATURES}
     for name, values in table.items():
         # The mass of a single massless particle is the root of a rounding error.
         np.testing.assert_allclose(
@@ -116,7 +117,7 @@ def assert_invariant(particles, angle, seed):
         for variant in (particles, transformed)
     )
     pd.testing.assert_frame_equal(before.filter(like="mass"), after.filter(like="mass"), rtol=1e-8, atol=1e-3)
-    network = [*EMBEDDING_COLUMNS, *SIGNAL_SCORE_COLUMNS]  # in single precision
+    network = sorted(NETWORK_COLUMNS)  # in single precision
     pd.testing.assert_frame_equal(before[network], after[network], rtol=0, atol=2e-3)
     others = [name for name in before if "mass" not in name and name not in network]
     pd.testing.assert_frame_equal(before[others], after[others], rtol=1e-8, atol=1e-8)
@@ -141,6 +142,20 @@ def test_empty_events_one_jet_and_fewer_particles_than_subjets():
     assert table["jet1_nconst"].tolist() == [0, 1, 2, 0]
     assert (table["jet1_tau1"] > 0).tolist() == [False, False, True, False]
     assert not table[["mjj", "jet1_tau2", "jet1_tau43", "jet2_pt"]].any(axis=None)
+
+
+def test_the_fourth_jet_the_outside_activity_and_the_missing_momentum():
+    pt = np.array([1300.0, 900, 500, 200, 100, 5])
+    eta = np.array([0.0, 0, 2, -2, 2, -4])
+    phi = np.array([0.0, 3, 1.5, -1.5, -1.5, 0])
+    table = compute_jet_features(Particles(np.array([0, 6]), pt, eta, phi, 0 * pt), JETS)
+    event = table.iloc[0]
+    missing = -(pt * np.exp(1j * phi)).sum()
+    assert event[["jet4_pt", "jet4_eta", "jet4_nconst"]].tolist() == pytest.approx([200, -2, 1])
+    assert event[["outside_nconst", "outside_pt"]].tolist() == pytest.approx([4, 805])
+    assert event["missing_pt"] * np.exp(1j * event["missing_phi"]) == pytest.approx(missing)
+    assert event["jet3_signal_score"] != 0
+    pd.testing.assert_frame_equal(hepad.features(table)[table.columns], table)
 
 
 def test_images_are_normalised_and_ignore_rotation_and_reflection():

@@ -9,7 +9,7 @@ from toy import make_channel, make_toy_particles, make_toy_table
 
 import hepad
 from hepad.data.events import Particles
-from hepad.jets.embedding import EMBEDDING_COLUMNS, SIGNAL_SCORE_COLUMNS, make_embedding_columns
+from hepad.jets.embedding import NETWORK_COLUMNS, make_embedding_columns
 from hepad.jets.kinds import KINDS, PLAIN_KINDS, LabelledJets
 from hepad.jets.network import WEIGHTS, apply_encoder, apply_head, compute_directions, load_weights
 from hepad.jets.subjets import JET_INPUT_COUNT
@@ -70,7 +70,7 @@ def test_the_network_separates_real_signal_events_better_than_the_shapes(shared)
     path = shared / "lhco_rnd_1000_events.h5"
     features, areas = hepad.features(path), []
     is_signal = pd.read_hdf(path).iloc[features["event"], -1].to_numpy() > 0
-    for table in (features, features.drop(columns=[*EMBEDDING_COLUMNS, *SIGNAL_SCORE_COLUMNS])):
+    for table in (features, features.drop(columns=list(NETWORK_COLUMNS))):
         channel = make_channel(table.assign(jet3_pt=0.0))  # every event is a dijet
         model = channel.region.scan_model
         covariates = model.compute_covariates(channel, model.calibrate(channel))

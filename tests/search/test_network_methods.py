@@ -170,7 +170,8 @@ def test_the_embedding_is_dropped_on_request_or_if_an_input_lacks_it(background)
 
 def test_a_glob_takes_the_network_columns_only_if_it_matches_no_other(background):
     assert NETWORK_COLUMNS.isdisjoint(make_channel(background, features="jet*").region.user_features)
-    assert make_channel(background, features="*_score").region.user_features == SIGNAL_SCORE_COLUMNS
+    scores = make_channel(background, features="*_score").region.user_features
+    assert scores == (*SIGNAL_SCORE_COLUMNS, "jet3_signal_score")
 
 
 def test_a_scorer_without_the_embedding_scores_forward_events_too(background):
