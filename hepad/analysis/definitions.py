@@ -38,6 +38,7 @@ class Region:
     final_state: FinalState = field(default_factory=FinalState)
     allows_cuts: bool = True  # false if only the uncut spectra are searched
     has_kinematic_features: bool = False  # `features` depend on the masses, which only a flat cut tolerates
+    method_names: tuple[str, ...] | None = None  # the only methods that search it; None for all
     era: str = ""  # the data-taking period of its events; empty in an analysis without eras
 
     @property
@@ -45,9 +46,16 @@ class Region:
         """The expression that the region's events pass: `selection` and `tagger_selection`."""
         return join_conditions(self.selection, self.tagger_selection)
 
+    def allows_method(self, name: str) -> bool:
+        """Return whether the method `name` searches this region."""
+        is_listed = self.method_names is None or name in self.method_names
+        return is_listed and (self.allows_cuts or name == "inclusive")
+
     def get_channel_name(self, variable: Variable) -> str:
         """Return the name of the channel of `variable`, which is unique within an analysis."""
-        return f"{self.name}.{variable.quantity}" if variable.quantity else self.name
+        return (
+            f"{self.name}.{variable.quantity}" if variable.quantity and variable.role == "main" else self.name
+        )
 
 
 @dataclass(frozen=True)

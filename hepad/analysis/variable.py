@@ -1,6 +1,7 @@
 """The variable whose spectrum is searched."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -28,6 +29,9 @@ class Variable:
     # For a mass of objects, an upper bound on the position of the maximum that their pT thresholds give.
     threshold_mass: float | None = None
     allows_cuts: bool = True  # false if it is computed from an input of the anomaly scores
+    # Beside a final state's main mass, an "extended" one adds objects that the main one leaves out, and a
+    # "daughter" one is that of a single object. Neither makes a hunt one of several masses.
+    role: Literal["main", "extended", "daughter"] = "main"
 
     def compute_usable_mask(self, values: Array) -> Array:
         """Return whether each of `values` is finite, positive and outside the masks."""

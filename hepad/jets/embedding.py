@@ -7,10 +7,12 @@ log-likelihood ratio of any signal against QCD, so that QCD lies near 0, and a s
 from collections.abc import Callable, Collection
 
 import numpy as np
+import pandas as pd
+from scipy import special
 
 from hepad.core.parallel import limit_blas_threads
 from hepad.core.types import Array
-from hepad.jets.kinds import KINDS, MIN_SCALE
+from hepad.jets.kinds import KINDS, MIN_SCALE, PLAIN_KINDS
 from hepad.jets.network import (
     EMBEDDING_SIZE,
     Prediction,
@@ -57,6 +59,25 @@ def predict_jets(embedding: Array, jet_mass: Array) -> Prediction:
     log_mass = np.log(jet_mass + MIN_SCALE, dtype=embedding.dtype)
     with limit_blas_threads():
         return apply_head(load_weights(embedding.dtype.name), normalise_rows(embedding), log_mass[:, None])
+
+
+def read_predictions(events: pd.DataFrame, jet: int) -> Prediction:
+    """Return the network's prediction for jet number `jet` of the feature table `events`."""
+    embedding = events[[f"jet{jet}_embedding{n}" for n in range(EMBEDDING_SIZE)]]
+    return predict_jets(embedding.to_numpy(np.float64), events[f"jet{jet}_mass"].to_numpy())
+
+
+def read_daughter_masses(events: pd.DataFrame, jet: int) -> Array:
+    """Return the likeliest mass, in GeV, of a particle that gave jet number `jet` of `events`.
+
+    Unlike the jet's mass, it leaves out the radiation that the jet has caught.
+    """
+    prediction = read_predictions(events, jet)
+    decay_logits = prediction.logits[:, len(PLAIN_KINDS) :] + np.log(_PRIORS[len(PLAIN_KINDS) :])
+    log_heights = special.log_softmax(prediction.component_logits, axis=2) - prediction.log_widths
+    log_heights += decay_logits[..., None]
+    highest = log_heights.reshape(len(events), -1).argmax(axis=1)
+    return np.exp(prediction.means.reshape(len(events), -1)[np.arange(len(events)), highest])
 
 
 def has_embedding(columns: Collection[str]) -> bool:

@@ -14,12 +14,13 @@ from hepad.data.reading import is_same_weight
 from hepad.data.tables import EVENT_COLUMNS
 from hepad.jets.embedding import EMBEDDING_COLUMNS, NETWORK_COLUMNS
 from hepad.jets.input_tables import Batch, InputRecord, InputTable, Source, cast_features
+from hepad.jets.kinematics import EXTENDED_MASSES
 
 logger = logging.getLogger(__name__)
 
 MAX_IGNORED_COLUMNS = 50  # listed in an Origin
 
-_OPTIONAL_COLUMNS = NETWORK_COLUMNS.union(EVENT_COLUMNS)
+_OPTIONAL_COLUMNS = NETWORK_COLUMNS.union(EVENT_COLUMNS, EXTENDED_MASSES)
 
 
 def join_tables(tables: Sequence[InputTable], source: Source, simulated: bool = False) -> InputTable:

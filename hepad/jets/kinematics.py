@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from hepad.core.types import Array
-from hepad.data.tables import UNGROOMED_MASS
+from hepad.data.tables import MISSING_MOMENTUM_COLUMNS, UNGROOMED_MASS
 
 KINEMATIC_COLUMNS = ("_pt", "_eta", "_phi", "_mass")  # name suffixes
-SUBSETS = {"mjj": (1, 2), "mj1j3": (1, 3), "mj2j3": (2, 3), "mjjj": (1, 2, 3)}
+SUBSETS = {"mjj": (1, 2), "mj1j3": (1, 3), "mj2j3": (2, 3), "mjjj": (1, 2, 3), "mjjjj": (1, 2, 3, 4)}
+EXTENDED_MASSES = ("mjjjj", "mt", "mean_jet_mass")  # only a table with EVENT_COLUMNS has these
 
 
 def get_jet_column(events: pd.DataFrame, jet: int, feature: str) -> Array:
@@ -41,16 +42,25 @@ def _compute_total_mass(vectors: list[Array]) -> Array:
     return np.sqrt(np.maximum(total[0] ** 2 - (total[1:] ** 2).sum(axis=0), 0)) * present
 
 
+def _compute_transverse_mass(visible: Array, events: pd.DataFrame) -> Array:
+    """Return the transverse mass of the four-vectors `visible` with the missing momentum of `events`."""
+    missing_pt, missing_phi = (events[name].to_numpy(np.float64) for name in MISSING_MOMENTUM_COLUMNS)
+    energy = np.sqrt(np.maximum(visible[0] ** 2 - visible[3] ** 2, 0)) + missing_pt
+    px = visible[1] + missing_pt * np.cos(missing_phi)
+    py = visible[2] + missing_pt * np.sin(missing_phi)
+    return np.sqrt(np.maximum(energy**2 - px**2 - py**2, 0))
+
+
 def divide_or_zero(numerator: Array, denominator: Array) -> Array:
     """Return `numerator / denominator`, and 0 where `denominator` is 0."""
     return np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=denominator != 0)
 
 
 def add_derived_columns(events: pd.DataFrame) -> pd.DataFrame:
-    """Return `events` with those of the subset masses, `delta_eta` and tau ratios that its columns allow."""
+    """Return `events` with those of the masses of several jets, `delta_eta` and tau ratios that its columns allow."""
     vectors = {
         jet: compute_four_vector(events, jet)
-        for jet in (1, 2, 3)
+        for jet in (1, 2, 3, 4)
         if all(f"jet{jet}{suffix}" in events for suffix in KINEMATIC_COLUMNS)
     }
     derived = {
@@ -58,6 +68,9 @@ def add_derived_columns(events: pd.DataFrame) -> pd.DataFrame:
         for name, jets in SUBSETS.items()
         if vectors.keys() >= {*jets}
     }
+    if "mjj" in derived and all(name in events for name in MISSING_MOMENTUM_COLUMNS):
+        derived["mt"] = _compute_transverse_mass(vectors[1] + vectors[2], events)
+        derived["mean_jet_mass"] = (get_jet_column(events, 1, "mass") + get_jet_column(events, 2, "mass")) / 2
     if "mjj" in events and "mjj" not in derived:
         derived = {"mjj": events["mjj"].to_numpy()} | derived
     if "jet1_eta" in events and "jet2_eta" in events:

@@ -21,6 +21,7 @@ from hepad.multijet.dijet import DijetModel
 from hepad.multijet.final_state import MultijetFinalState
 from hepad.multijet.network_dijet import NetworkDijetModel
 from hepad.multijet.settings import ChannelSettings
+from hepad.multijet.topologies.regions import define_topology_regions
 from hepad.multijet.trijet import TrijetModel
 from hepad.stats.settings import COLLISION_ENERGY
 
@@ -61,7 +62,7 @@ def define_multijet_analysis(
         unavailable.append(("trijet", "the events or their reference sample have no third jets"))
     mass_column = "mjj" if "dijet" in regions else "mjjj"
     return Analysis(
-        regions=tuple(regions.values()),
+        regions=(*regions.values(), *define_topology_regions(columns, settings.names)),
         identity_columns=_IDENTITY if has_momenta(columns, 2) else _IDENTITY_WITHOUT_MOMENTA,
         trigger_columns=(("jet1_pt", mass_column),) if "jet1_pt" in columns else (),
         unavailable_channels=tuple(unavailable),
@@ -84,7 +85,7 @@ def select_all_trijets(dataset: Dataset, analysis: Analysis) -> Channel:
 
     The efficiency of a fit is then the same with and without an embedding.
     """
-    region = analysis.regions[-1]
+    region = next(region for region in analysis.regions if isinstance(region.scan_model, TrijetModel))
     return select_channel(dataset, replace(region, tagger_selection=None), *region.variables)
 
 

@@ -18,7 +18,7 @@ from hepad.measurement.interface import MeasurableFinalState
 from hepad.measurement.record import Display, Measurement
 from hepad.search.hunt import Hunt
 
-_JET_COUNT = 3
+_JET_COUNT = 4
 _ENERGY_FEATURES = ("pt", "mass", "energy", UNGROOMED_MASS)
 
 
@@ -39,7 +39,7 @@ class MultijetFinalState(MeasurableFinalState):
         }
         for name, numbers in SUBSETS.items():
             factors[name] = jets[np.array(numbers) - 1].prod(axis=0) ** (1 / len(numbers))
-        return factors
+        return factors | dict.fromkeys(("mt", "mean_jet_mass", "missing_pt"), factors["mjj"])
 
     def get_missing_column_advice(self, columns: Set[str]) -> str | None:
         return "give raw events, or hunt with --no-embedding" if columns <= NETWORK_COLUMNS else None

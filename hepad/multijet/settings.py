@@ -1,17 +1,19 @@
-"""The settings of the dijet and trijet channels."""
+"""The settings of the channels of jets."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
 from hepad.core.settings import Settings
 from hepad.jets.settings import THIRD_JET_FRACTION
 
+ChannelName = Literal["dijet", "trijet", "four_jets", "three_bosons", "jet_pairs", "invisible"]
+
 
 class ChannelSettings(Settings):
     """How events are divided between the channels."""
 
-    names: tuple[Literal["dijet", "trijet"], ...] = Field(("dijet", "trijet"), min_length=1)
-    """The channels to search. A table of two jets has only the first."""
+    names: tuple[ChannelName, ...] = Field(get_args(ChannelName), min_length=1)
+    """The channels to search. A table has only those whose columns it holds."""
     third_jet: float = Field(THIRD_JET_FRACTION, gt=0, lt=1)
     """An event is a trijet when its third jet has more than this fraction of the first one's pT."""

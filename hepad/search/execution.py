@@ -114,7 +114,7 @@ def run_method(
 
 
 def _list_regions(method: Method, analysis: Analysis) -> list[Region]:
-    return [region for region in analysis.regions if region.allows_cuts or method.name == "inclusive"]
+    return [region for region in analysis.regions if region.allows_method(method.name)]
 
 
 def _train_region(

@@ -90,8 +90,9 @@ def correct_for_trials(p_value: PValue, trials_factor: float) -> PValue:
 
 
 def count_quantities(results: Iterable[MethodResult]) -> int:
-    """Return the number of different quantities that `results` tested."""
-    return len({channel.variable.quantity for result in results for channel in result.channels})
+    """Return the number of different main quantities that `results` tested."""
+    variables = [channel.variable for result in results for channel in result.channels]
+    return len({variable.quantity if variable.role == "main" else "" for variable in variables})
 
 
 def combine_channels(result: MethodResult) -> Finding:
