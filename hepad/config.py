@@ -57,7 +57,14 @@ def _expand_switch(section: Any) -> Any:
 
 
 Name = Annotated[str, AfterValidator(_validate_dataset_name)]
-MassName = Literal["mass", "heavy_jet_mass", "light_jet_mass", "intermediate_mass"]
+MassName = Literal[
+    "mass",
+    "heavy_jet_mass",
+    "middle_jet_mass",
+    "light_jet_mass",
+    "intermediate_mass",
+    "light_intermediate_mass",
+]
 
 
 class HuntConfig(HuntSettings):

@@ -36,7 +36,6 @@ from hepad.jets.extraction import extract_features_in_memory, extract_images_in_
 from hepad.jets.input_tables import Source
 from hepad.jets.network import WEIGHTS
 from hepad.multijet.channels import define_multijet_analysis
-from hepad.multijet.settings import ChannelSettings
 from hepad.objects.regions import add_final_states, add_threshold_masses, define_object_analysis
 from hepad.search.frozen import read_network_checksums
 
@@ -170,6 +169,7 @@ def prepare_hunt(
     if reference and not (settings.mass or settings.objects):
         possible = define_multijet_analysis(events.table.names, config.channels).regions
         lost = {region.name for region in possible} - {region.name for region in analysis.regions}
+        lost -= dict(analysis.unavailable_channels).keys()
         reasons = dict.fromkeys(lost, "the reference sample lacks its jets")
         analysis = replace(analysis, unavailable_channels=(*reasons.items(), *analysis.unavailable_channels))
     provenance = replace(events.provenance, title=title)
@@ -212,7 +212,7 @@ def define_analysis(
         if "mjj" not in columns:
             raise InputError("the table has no dijet mass; name the column to search with --mass")
         analysis = define_multijet_analysis(columns, config.channels, features)
-    elif config.channels != ChannelSettings():
+    elif not config.channels.is_default:
         raise InputError(
             "config: channels: the dijet and trijet channels do not apply to `mass` or `objects`"
         )
@@ -235,11 +235,32 @@ def define_analysis(
         analysis = Analysis((region,), identity_columns=(*identity, *mass_names[:1]) if identity else ())
     if (count := max(len(region.user_features) for region in analysis.regions)) > MAX_FEATURES:
         raise InputError(f"{count} features, above the limit of {MAX_FEATURES} besides hepad's own")
-    masks = tuple(Interval(*mask) for mask in settings.masks)
-    analysis = analysis.map_variables(
-        lambda variable: replace(variable, resolution=settings.resolution or variable.resolution, masks=masks)
+    return replace(
+        _apply_mass_settings(analysis, config, settings),
+        selection=settings.select,
+        score_columns=settings.scores,
     )
-    return replace(analysis, selection=settings.select, score_columns=settings.scores)
+
+
+def _apply_mass_settings(analysis: Analysis, config: HuntConfig, settings: DatasetSettings) -> Analysis:
+    """Return `analysis` with the resolution and masks of `settings`, less the regions that they rule out."""
+    masks = tuple(Interval(*mask) for mask in settings.masks)
+
+    def configure_variable(variable: Variable) -> Variable:
+        resolution = None if variable.role == "daughter" else settings.resolution
+        return replace(variable, resolution=resolution or variable.resolution, masks=masks)
+
+    reasons = {}
+    for region in analysis.regions[1:]:
+        if masks and not region.is_main:
+            reasons[region.name] = "it would show the masked events, or else the gap that they leave"
+        elif config.search.range and region.variables[0].role == "daughter":
+            reasons[region.name] = "the search range is that of a resonance's mass"
+    return replace(
+        analysis,
+        regions=tuple(region for region in analysis.regions if region.name not in reasons),
+        unavailable_channels=(*analysis.unavailable_channels, *reasons.items()),
+    ).map_variables(configure_variable)
 
 
 def _name_variables(names: Sequence[str], known: Iterable[Variable] = ()) -> tuple[Variable, ...]:

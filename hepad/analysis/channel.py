@@ -154,3 +154,11 @@ def split_channels(dataset: Dataset, analysis: Analysis) -> Iterator[Channel]:
     """Yield each channel of `analysis`, with its events from `dataset`."""
     for region in analysis.regions:
         yield from split_region(select_region(dataset, region))
+
+
+def list_region_columns(dataset: Dataset, region: Region) -> list[str]:
+    """Return the columns of `dataset` that the variables and the scan model of `region` read."""
+    columns = [variable.column for variable in region.variables]
+    if region.scan_model:
+        columns += region.scan_model.list_columns(Channel(region, dataset, region.variables[0]))
+    return columns

@@ -46,6 +46,11 @@ class Region:
         """The expression that the region's events pass: `selection` and `tagger_selection`."""
         return join_conditions(self.selection, self.tagger_selection)
 
+    @property
+    def is_main(self) -> bool:
+        """Whether one of `variables` is a main mass."""
+        return any(variable.role == "main" for variable in self.variables)
+
     def allows_method(self, name: str) -> bool:
         """Return whether the method `name` searches this region."""
         is_listed = self.method_names is None or name in self.method_names
@@ -100,6 +105,11 @@ class Analysis:
             for variable in region.variables
         }
         return channels[name]
+
+    def select_main_regions(self) -> Analysis:
+        """Return the analysis without the regions that only add a final state to others."""
+        regions = tuple(region for region in self.regions if region.is_main)
+        return replace(self, regions=regions or self.regions)
 
     def map_variables(self, function: Callable[[Variable], Variable]) -> Analysis:
         """Return the analysis with each variable replaced by the result of `function` for it."""

@@ -57,7 +57,7 @@ def _compute_mass_mask(dataset: Dataset, analysis: Analysis) -> Array:
     """Return whether each event has a usable mass in one of its regions, or is in no region."""
     is_assigned = np.zeros(len(dataset), bool)
     is_usable = np.zeros(len(dataset), bool)
-    for region in analysis.regions:
+    for region in analysis.select_main_regions().regions:
         is_member = compute_membership(dataset, region)
         is_assigned |= is_member
         is_pending = is_member & ~is_usable

@@ -1,4 +1,4 @@
-"""The definitions of the dijet and the trijet channel."""
+"""The definitions of the channels of jets."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -38,15 +38,16 @@ _CENTRAL_JETS = "delta_eta < 1.3"  # as in the dijet searches of CMS
 def define_multijet_analysis(
     columns: Collection[str], settings: ChannelSettings, user_features: Sequence[str] = ()
 ) -> Analysis:
-    """Return the dijet and trijet channels that a feature table with `columns` can fill.
+    """Return the channels of jets that a feature table with `columns` can fill.
 
-    `user_features` are added to both channels, as is each jet column that hepad does not compute itself.
+    `user_features` are added to the dijet and trijet channels, as is each jet column that hepad does not compute itself.
     """
     dijet = _define_region("dijet", 2, columns, user_features)
     dijet = replace(dijet, trials_weight=2.0, scan_model=DijetModel(), has_images=True)
     if has_embedding(columns) and has_momenta(columns, 2):
         dijet = replace(dijet, scan_model=NetworkDijetModel(), score_selection=_CENTRAL_JETS)
     regions = {"dijet": dijet}
+    topologies = define_topology_regions(columns, settings.names, dijet.final_state)
     unavailable = []
     if "trijet" in settings.names and has_momenta(columns, 3):
         trijet = replace(
@@ -58,11 +59,15 @@ def define_multijet_analysis(
             trijet = replace(trijet, tagger_selection=_NOT_TWO_DECAYS)
         regions = {"dijet": replace(dijet, selection=f"not ({trijet.full_selection})"), "trijet": trijet}
         regions = {name: region for name, region in regions.items() if name in settings.names}
+    elif topologies and "dijet" not in settings.names:
+        regions = {}
     elif "dijet" not in settings.names:
-        unavailable.append(("trijet", "the events or their reference sample have no third jets"))
-    mass_column = "mjj" if "dijet" in regions else "mjjj"
+        unavailable = [
+            (name, "the events or their reference sample lack its jets") for name in settings.names
+        ]
+    mass_column = "mjjj" if list(regions) == ["trijet"] else "mjj"
     return Analysis(
-        regions=(*regions.values(), *define_topology_regions(columns, settings.names)),
+        regions=(*regions.values(), *topologies),
         identity_columns=_IDENTITY if has_momenta(columns, 2) else _IDENTITY_WITHOUT_MOMENTA,
         trigger_columns=(("jet1_pt", mass_column),) if "jet1_pt" in columns else (),
         unavailable_channels=tuple(unavailable),

@@ -25,7 +25,7 @@ def load_displays(
     if not len(rows):
         return ()
     events = replace(dataset, rows=rows)
-    jet_count = 3 if has_momenta(dataset.table.names, 3) else 2
+    jet_count = max(count for count in (2, 3, 4) if has_momenta(dataset.table.names, count))
     columns = [f"jet{jet}_{name}" for jet in range(1, jet_count + 1) for name in _JET_FEATURES]
     jets = events.read_columns(columns).to_numpy(float).reshape(len(rows), jet_count, -1)
     raw_files = [] if any(map(read_origin, files)) else files

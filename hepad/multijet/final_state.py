@@ -1,10 +1,11 @@
-"""The final state of two or three jets."""
+"""The final state of two or more jets."""
 
 from collections.abc import Sequence, Set
 from pathlib import Path
 
 import numpy as np
 
+from hepad.analysis.channel import select_channel
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.analysis.variable import Variable
@@ -16,6 +17,7 @@ from hepad.jets.kinematics import SUBSETS
 from hepad.jets.settings import DEFAULT_RADIUS
 from hepad.measurement.interface import MeasurableFinalState
 from hepad.measurement.record import Display, Measurement
+from hepad.search.combination.restriction import restrict_to_leading
 from hepad.search.hunt import Hunt
 
 _JET_COUNT = 4
@@ -49,7 +51,13 @@ class MultijetFinalState(MeasurableFinalState):
     ) -> tuple[Measurement, list[str]]:
         from hepad.multijet.decays import find_decays
         from hepad.multijet.measurement import measure_decays
+        from hepad.multijet.topologies.measurement import measure_topology
 
+        region, variable = analysis.find_channel(hunt.finding.channel)
+        if variable.role != "main":
+            channel = select_channel(dataset, region, variable)
+            return measure_topology(channel, hunt.finding.test, with_variations=with_variations)
+        hunt, dataset, analysis = restrict_to_leading(hunt, dataset, analysis)
         decays = find_decays(dataset, analysis, hunt)
         measurement, notes = measure_decays(
             decays, radius or DEFAULT_RADIUS, analysis.selection, with_variations=with_variations

@@ -17,3 +17,8 @@ class ChannelSettings(Settings):
     """The channels to search. A table has only those whose columns it holds."""
     third_jet: float = Field(THIRD_JET_FRACTION, gt=0, lt=1)
     """An event is a trijet when its third jet has more than this fraction of the first one's pT."""
+
+    @property
+    def is_default(self) -> bool:
+        """Whether the dijet and trijet channels are as by default, as in the stored config of any release."""
+        return {"dijet", "trijet"} <= set(self.names) and self.third_jet == THIRD_JET_FRACTION

@@ -45,12 +45,14 @@ def _build_histograms_section(finding: Finding, diagnostics: Diagnostics) -> Ite
         append_unit(format_window(interval), finding.variable)
         for interval in (finding.test.hunt.bump.window, *diagnostics.sidebands)
     )
+    selection = "with the same selection"
+    if not diagnostics.has_selected_sidebands:
+        selection = "with no selection, since too few there pass it. So the selection alone makes them differ"
     yield Heading("The selected events against the side bands")
     yield Paragraph(
         f"The {diagnostics.selected_count:,} events in the leading selection and window ({window}) are "
         f"compared with the side bands: the {diagnostics.sideband_count:,} events in {below} and "
-        f"{above}, with no selection."
-        + ("" if finding.is_claim else " No excess is claimed; a selection alone makes them differ.")
+        f"{above}, {selection}." + ("" if finding.is_claim else " No excess is claimed.")
     )
     if features := diagnostics.features[:_MAX_FEATURES]:
         plotters = [

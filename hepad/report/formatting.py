@@ -15,8 +15,10 @@ from hepad.stats.significance import PValue
 MASS_NAMES = {
     "mass": "resonance mass",
     "heavy_jet_mass": "heavy jet mass",
+    "middle_jet_mass": "middle jet mass",
     "light_jet_mass": "light jet mass",
     "intermediate_mass": "intermediate mass",
+    "light_intermediate_mass": "light intermediate mass",
 }
 _HEADLINES = {
     "discovery": "Discovery",

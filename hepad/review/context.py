@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from hepad.analysis.channel import Channel, split_channels
+from hepad.analysis.channel import Channel, list_region_columns, split_channels
 from hepad.analysis.dataset import Dataset
 from hepad.analysis.definitions import Analysis
 from hepad.analysis.expression import parse_expression
@@ -18,6 +18,7 @@ from hepad.search.hunt import Hunt
 from hepad.search.methods import Method
 from hepad.search.selections import ScoreSelection, SelectionContext
 from hepad.search.settings import HuntSettings
+from hepad.search.verdict import count_quantities
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,19 @@ class HuntContext:
         return self if hunt is self.hunt else replace(self, hunt=hunt, analysis=analysis)
 
     def restrict_to_claim(self) -> HuntContext:
-        """Return `restrict_to_leading` if the hunt claims an excess, and otherwise every quantity."""
-        return self.restrict_to_leading() if self.hunt.finding.is_claim else self
+        """Return `restrict_to_leading` if the hunt claims an excess in one of several main masses."""
+        has_several_masses = count_quantities(self.hunt.results) > 1
+        return self.restrict_to_leading() if self.hunt.finding.is_claim and has_several_masses else self
+
+    def restrict_to_samples(self, samples: Iterable[Dataset]) -> HuntContext:
+        """Return the context without each further final state whose columns one of `samples` lacks."""
+        columns = set(self.dataset.table.names).intersection(*(sample.table.names for sample in samples))
+        regions = tuple(
+            region
+            for region in self.analysis.regions
+            if region.is_main or columns.issuperset(list_region_columns(self.dataset, region))
+        )
+        return replace(self, analysis=replace(self.analysis, regions=regions or self.analysis.regions))
 
     def load_context(self, method: str, channel: str) -> SelectionContext:
         """Return what the selections of `method` in `channel` need, with its trained models if it has any."""

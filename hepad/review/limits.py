@@ -81,6 +81,9 @@ def compute_limits(
     Raises `InputError` if no signal has a limit. `segments` saves fitting the smooth models again.
     """
     hunted = hunted if blind else hunted.restrict_to_claim()
+    hunted = hunted.restrict_to_samples(
+        events for signal in signals.values() for events in signal.iterate_datasets()
+    )
     analysis, seed = hunted.analysis, hunted.settings.seed
     scale = uncertainties.get_energy_scale(analysis.final_state.energy_scale_error)
     uncertainties = uncertainties.model_copy(update={"energy_scale": scale})
@@ -91,6 +94,7 @@ def compute_limits(
         for name, signal in signals.items()
     }
     segments = list_segments(hunted) if segments is None else segments
+    segments = [segment for segment in segments if segment.channel.name in hunted.channels]
     columns = {
         name for entry in segments for name in get_scan_model(entry.channel).list_columns(entry.channel)
     }

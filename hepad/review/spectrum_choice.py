@@ -59,6 +59,8 @@ class SpectrumSelector:
         inclusive = []
         reasons = []
         for channel in (channel for channel in self.hunted.channels.values() if channel.region.era == era):
+            if not channel.region.allows_method("inclusive"):
+                continue
             try:
                 inclusive.append(make_inclusive_candidate(self.hunted, channel, sample))
             except Unsupported as reason:

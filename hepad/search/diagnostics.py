@@ -13,6 +13,7 @@ from hepad.core.types import Array, Interval
 from hepad.search.event_list import compute_selection_mask
 from hepad.search.hunt import Hunt
 
+_MIN_SIDEBAND_EVENTS = 10
 _MAX_SAMPLE_SIZE = 20_000  # of each sample, in the histograms of features and directions
 _MAX_FEATURE_BINS = 30
 _TAIL_FRACTION = 0.005  # of each sample, at each end of a feature's axis
@@ -59,7 +60,7 @@ class RunRates:
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """The events in the leading selection and window, against all of the channel next to the window."""
+    """The events in the leading selection and window, against those next to the window."""
 
     selected_count: int
     sideband_count: int
@@ -67,13 +68,15 @@ class Diagnostics:
     features: tuple[FeatureComparison, ...]  # the largest distance first
     directions: tuple[DirectionMap, ...]
     runs: RunRates | None
+    has_selected_sidebands: bool = False  # otherwise they hold every event of the channel
 
 
 def compute_diagnostics(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> Diagnostics | None:
     """Return the histograms of the leading excess of `hunt`, which searched `dataset` with `analysis`.
 
     In ln(mass), each side band is as wide as the window, and half that width away to avoid the peak's tails.
-    It leaves out the windows of other excesses. The result is None if either sample is empty.
+    It leaves out the windows of other excesses, and has the same selection unless that leaves too few
+    events. The result is None if either sample is empty.
     """
     finding = hunt.finding
     channel = select_channel(dataset, *analysis.find_channel(finding.channel))
@@ -85,10 +88,10 @@ def compute_diagnostics(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> Dia
     for excess in hunt.excesses:
         if excess.variable.quantity == finding.variable.quantity:
             is_sideband &= ~excess.test.hunt.bump.window.contains(channel.mass)
-    selected = channel.events.take(
-        compute_selection_mask(finding.test, channel) & window.contains(channel.mass)
-    )
-    sidebands = channel.events.take(is_sideband)
+    is_selected = compute_selection_mask(finding.test, channel)
+    selected = channel.events.take(is_selected & window.contains(channel.mass))
+    has_selected_sidebands = bool(np.count_nonzero(is_sideband & is_selected) >= _MIN_SIDEBAND_EVENTS)
+    sidebands = channel.events.take(is_sideband & is_selected if has_selected_sidebands else is_sideband)
     if not len(selected) or not len(sidebands):
         return None
     samples = _subsample_events(selected), _subsample_events(sidebands)
@@ -102,6 +105,7 @@ def compute_diagnostics(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> Dia
         features=tuple(sorted(features, key=lambda feature: -feature.distance)),
         directions=tuple(directions),
         runs=_count_by_run(run_column, selected, sidebands) if run_column else None,
+        has_selected_sidebands=has_selected_sidebands,
     )
 
 
@@ -112,7 +116,11 @@ def _subsample_events(events: Dataset) -> Dataset:
 def _list_features(hunt: Hunt, channel: Channel) -> list[str]:
     """Return the channel's features and the leading method's, other than those that reveal the mass."""
     region = channel.region
-    used = [name for name in hunt.features[hunt.finding.method] if name in channel.events.table.names]
+    results = (
+        entry for result in hunt.results if result.method == hunt.finding.method for entry in result.channels
+    )
+    features = next(entry.features for entry in results if entry.channel == channel.name)
+    used = [name for name in features if name in channel.events.table.names]
     unusable = {*region.kinematic_features, *region.embedding_features, *hunt.excluded_features}
     unusable |= {phi for _, phi in region.direction_columns if phi not in region.user_features}
     names = dict.fromkeys([*region.features, *region.user_features, *used])

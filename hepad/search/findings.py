@@ -1,8 +1,10 @@
 """The combined findings of a hunt in their stored form. They are computed once, and never on loading."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hepad.search.combination.appearances import EventMatcher
+from hepad.search.combination.leading_appearance import select_leading_appearance
 from hepad.search.results import MethodResult
 from hepad.search.verdict import Finding, combine_channels, combine_methods, list_excesses
 from hepad.stats.significance import PValue
@@ -39,16 +41,18 @@ class CombinedFindings:
     excesses: tuple[FindingReference, ...]
 
 
-def combine_results(
-    results: Sequence[MethodResult], explains: Callable[[Finding, Finding], bool] | None = None
-) -> CombinedFindings:
+def combine_results(results: Sequence[MethodResult], matcher: EventMatcher | None = None) -> CombinedFindings:
     """Return the findings of a hunt with `results`, of which at least one has a channel.
 
-    See `list_excesses` for `explains`.
+    Without a `matcher`, excesses in different quantities are separate.
     """
     leading = combine_methods(results)
-    excesses = list_excesses(results, explains)
-    leading = next((excess for excess in excesses if excess.test is leading.test), leading)
+    excesses = list_excesses(results, matcher.explains if matcher else None)
+    for index, excess in enumerate(excesses):
+        if matcher:
+            excesses[index] = select_leading_appearance(excess, matcher.contains)
+        if excess.test is leading.test:
+            leading = excesses[index]
     by_method = [combine_channels(result) for result in results if result.channels]
     return CombinedFindings(
         leading=make_reference(leading, results),

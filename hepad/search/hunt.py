@@ -168,7 +168,7 @@ def run_hunt(
         settings=description or settings.model_dump(mode="json"),
         versions=read_versions(),
         results=results,
-        findings=combine_results(results, EventMatcher(dataset, analysis).explains),
+        findings=combine_results(results, EventMatcher(dataset, analysis)),
         notes=dataset.notes,
         ignored_columns=provenance.ignored_columns,
         mapping=provenance.mapping,

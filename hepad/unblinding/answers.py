@@ -44,7 +44,7 @@ def compute_blind_measurements(
             if (count := len(hunt.excesses)) > 1:
                 notes.append(f"The answers are for the most significant of the hunt's {count} excesses.")
             return BlindMeasurements(measurement, (), notes)
-    for channel in split_channels(dataset, analysis):
+    for channel in split_channels(dataset, analysis.select_main_regions()):
         try:
             record, failure_count = compute_peak_limits(hunt, channel, settings)
         except Unsupported as reason:

@@ -10,6 +10,11 @@ from hepad.unblinding.answers import BlindMeasurements
 from hepad.unblinding.checksums import AnalysisChecksums
 
 _ANSWER_NAMES = ("mass", "heavy_jet_mass", "light_jet_mass", "signal_events")
+_FURTHER_ANSWER_NAMES = {
+    "trijet": ("intermediate_mass",),
+    "four_jets": ("intermediate_mass", "light_intermediate_mass"),
+    "three_bosons": ("middle_jet_mass", "intermediate_mass"),
+}
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,9 @@ class BlindResult:
         """The value and error of each answer, which are None for one that was not measured."""
         measured = self.findings.measurement.answer if self.findings.measurement else {}
         names = list(_ANSWER_NAMES)
-        if self.hunt.finding.channel.partition("_")[0] == "trijet":  # an era's name may follow
-            names.append("intermediate_mass")
+        for channel, further_names in _FURTHER_ANSWER_NAMES.items():
+            if self.hunt.finding.channel.startswith(channel):  # an era's name may follow
+                names += further_names
         nulls = {name: dict.fromkeys(("value", "error")) for name in names}
         return nulls | {name: estimate._asdict() for name, estimate in measured.items()}
 

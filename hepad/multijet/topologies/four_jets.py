@@ -14,7 +14,6 @@ from hepad.multijet.topologies.model import (
     TopologyModel,
     compute_separation,
     compute_threshold_mass,
-    find_best_assignments,
     list_momentum_columns,
     stack_jets,
 )
@@ -30,6 +29,7 @@ class FourJetModel(TopologyModel):
     """Its inner masses are those of the heavy and the light pair, as fractions of the four jets' mass."""
 
     columns = tuple(list_momentum_columns(4))
+    explanation = "The intermediate masses are those of the two pairs of jets, in their best pairing."
 
     def compute_covariates(self, channel: Channel, calibration: Calibration) -> TopologyCovariates:
         events = channel.events.read_columns(self.columns)
@@ -61,13 +61,9 @@ class FourJetModel(TopologyModel):
         ]
         return equalise_family_priors(hypotheses)
 
-    def compute_inner_masses(self, channel: Channel, hypothesis: Hypothesis) -> dict[str, Array]:
-        if not hypothesis.position:
-            return {}
+    def list_mass_candidates(self, channel: Channel) -> dict[tuple[str, ...], Array]:
         masses = _compute_pair_masses(channel.events.read_columns(self.columns))
-        positions = masses / channel.mass[:, None, None] / _FRACTION_RESOLUTION
-        heavy, light = masses[np.arange(len(masses)), find_best_assignments(positions, hypothesis.position)].T
-        return {"intermediate_mass": heavy, "light_intermediate_mass": light}
+        return {("intermediate_mass", "light_intermediate_mass"): masses}
 
 
 def _compute_pair_masses(events: pd.DataFrame) -> Array:

@@ -26,6 +26,8 @@ class InvisibleModel(TopologyModel):
     """Its tags combine the missing momentum with the network's ratios of the two leading jets."""
 
     window_widths = (3, 5, 8)  # the last is for a large invisible fraction
+    mass_error = 0.06
+    explanation = "The mass is the peak of the transverse mass, which is low if both jets lose momentum."
     columns = (
         *list_momentum_columns(2),
         *MISSING_MOMENTUM_COLUMNS,
@@ -57,5 +59,5 @@ class InvisibleModel(TopologyModel):
             for index, (jets, amount) in enumerate(product(_JETS, _MISSING_WEIGHTS))
         ]
 
-    def compute_inner_masses(self, channel: Channel, hypothesis: Hypothesis) -> dict[str, Array]:
+    def list_mass_candidates(self, channel: Channel) -> dict[tuple[str, ...], Array]:
         return {}

@@ -7,14 +7,16 @@ from numpy.polynomial.polynomial import polyfit, polyval
 from hepad.analysis.channel import Channel
 from hepad.analysis.scan_model import Calibration, Hypothesis, ModelCapacity
 from hepad.core.types import Array
-from hepad.jets.embedding import EMBEDDING_COLUMNS, read_predictions
+from hepad.jets.embedding import EMBEDDING_COLUMNS, read_daughter_masses, read_predictions
 from hepad.jets.kinds import DECAY_PRONGS, KINDS
+from hepad.measurement.record import Answer
 from hepad.multijet.topologies.model import (
     TopologyCovariates,
     TopologyModel,
     list_momentum_columns,
     stack_jets,
 )
+from hepad.stats.estimates import Estimate
 
 _DECAYS = {
     f"{count}-prong": [KINDS.index(kind) for kind, prongs in DECAY_PRONGS.items() if prongs == count]
@@ -30,6 +32,8 @@ class JetPairModel(TopologyModel):
     capacity = ModelCapacity(common_degree=8, tilt_degree=4, hidden=(8,))
     window_widths = (2, 3, 4)
     columns = (*list_momentum_columns(2), *EMBEDDING_COLUMNS)
+    mass_error = 0.05
+    explanation = "The particles are made in pairs, and each gives one jet."
 
     def calibrate(self, channel: Channel) -> Calibration:
         log_mass = np.log(channel.mass)
@@ -58,12 +62,19 @@ class JetPairModel(TopologyModel):
 
     def list_signal_hypotheses(self) -> list[Hypothesis]:
         return [
-            Hypothesis(f"two {name} jets of equal mass", "no_peak", (index,))
+            Hypothesis(f"two jets of equal mass, by the {name} tagger", "no_peak", (index,))
             for index, name in enumerate(_DECAYS)
         ]
 
-    def compute_inner_masses(self, channel: Channel, hypothesis: Hypothesis) -> dict[str, Array]:
-        return {"heavy_jet_mass": channel.mass, "light_jet_mass": channel.mass}
+    def list_mass_candidates(self, channel: Channel) -> dict[tuple[str, ...], Array]:
+        events = channel.events.read_columns(self.columns)
+        masses = np.column_stack([read_daughter_masses(events, jet) for jet in (1, 2)])
+        return {("heavy_jet_mass",): masses[..., None], ("light_jet_mass",): masses[..., None]}
+
+    def combine_masses(self, peak_mass: Estimate, inner_masses: Answer) -> Answer:
+        """The network's estimate leaves out the radiation that raises the peak of a light particle."""
+        mass = inner_masses.get("heavy_jet_mass", peak_mass)
+        return dict.fromkeys(("mass", "heavy_jet_mass", "light_jet_mass"), mass)
 
 
 def _compute_decay_ratios(events: pd.DataFrame) -> Array:

@@ -23,9 +23,14 @@ from hepad.analysis.scan_model import (
 )
 from hepad.core.types import Array
 from hepad.jets.kinematics import get_jet_column
+from hepad.measurement.record import Answer
 from hepad.multijet.covariates import MAX_SEPARATION
+from hepad.multijet.inner_peak import locate_inner_peak
+from hepad.stats.estimates import Estimate
 
 _TRIGGER_QUANTILE = 0.01  # of the leading pT: the trigger's threshold, found from the data
+# A skim may cut on any of these, which grow with the mass.
+_SKIM_COLUMNS = ("jet2_pt", "jet3_pt", "mjj", "mjjj", "missing_pt")
 _MIN_PEAK_TERM = -4.0  # radiation moves some masses far from their peak
 
 
@@ -62,6 +67,8 @@ class TopologyModel(ABC):
     window_widths: tuple[int, ...] = WINDOW_WIDTHS
     cluster_rule = ClusterRule()
     columns: tuple[str, ...]
+    mass_error = 0.02  # relative: the allowance for the shift of the peak from the particle's mass
+    explanation: str  # of the answers of an unblinding
 
     @abstractmethod
     def compute_covariates(self, channel: Channel, calibration: Calibration) -> TopologyCovariates: ...
@@ -71,14 +78,24 @@ class TopologyModel(ABC):
         """Return the hypotheses that the scan tests."""
 
     @abstractmethod
-    def compute_inner_masses(self, channel: Channel, hypothesis: Hypothesis) -> dict[str, Array]:
-        """Return, by name, the masses inside each event of `channel` under `hypothesis`, in GeV."""
+    def list_mass_candidates(self, channel: Channel) -> dict[tuple[str, ...], Array]:
+        """Return the masses inside the events of `channel` as (event, assignment, particle), by name."""
+
+    def combine_masses(self, peak_mass: Estimate, inner_masses: Answer) -> Answer:
+        """Return the answers of an unblinding, from the position of the peak and the masses inside it."""
+        return {"mass": peak_mass} | inner_masses
 
     def list_columns(self, channel: Channel) -> list[str]:
         return list(self.columns)
 
     def calibrate(self, channel: Channel) -> Calibration:
-        return {"trigger_pt": np.quantile(channel.events.read_column("jet1_pt"), [_TRIGGER_QUANTILE])}
+        events = channel.events
+        minima = {
+            name: events.read_column(name).min(keepdims=True)
+            for name in _SKIM_COLUMNS
+            if name in events.table.names
+        }
+        return minima | {"jet1_pt": np.quantile(events.read_column("jet1_pt"), [_TRIGGER_QUANTILE])}
 
     def list_hypotheses(
         self, channel: Channel, covariates: TopologyCovariates, *, control: bool = False
@@ -111,18 +128,20 @@ class TopologyModel(ABC):
             yield LogRatios(indices, values)
 
     def compute_typical_masses(self, channel: Channel, hypothesis: Hypothesis) -> dict[str, float]:
-        masses = self.compute_inner_masses(channel, hypothesis)
-        return {name: float(np.median(values)) for name, values in masses.items()}
-
-
-def find_best_assignments(inner_positions: Array, position: Sequence[float]) -> Array:
-    """Return the index of each event's assignment, in `inner_positions`, that is nearest to `position`."""
-    return _compute_peak_term(inner_positions - np.array(position)).sum(axis=2).argmax(axis=1)
+        masses = {}
+        for names, candidates in self.list_mass_candidates(channel).items():
+            peak = locate_inner_peak(candidates, np.ones(len(channel)))
+            masses |= {name: mass.value for name, mass in zip(names, peak, strict=False)}
+        return masses
 
 
 def compute_threshold_mass(channel: Channel, calibration: Calibration) -> Array:
-    """Return the mass of each event of `channel`, if it were scaled down to the trigger's threshold."""
-    return channel.mass * calibration["trigger_pt"] / channel.events.read_column("jet1_pt")
+    """Return the mass of each event of `channel`, if it were scaled down until it just passes every cut.
+
+    `calibration` holds the lowest value that the hunted events have in each column.
+    """
+    scales = [lowest / channel.events.read_column(name) for name, lowest in calibration.items() if lowest > 0]
+    return channel.mass * np.max(scales, axis=0)
 
 
 def stack_jets(events: pd.DataFrame, jet_count: int, feature: str) -> Array:

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from hepad.analysis.definitions import Region, pair_direction_columns
+from hepad.analysis.final_state import FinalState
 from hepad.analysis.variable import Variable
 from hepad.jets.settings import THIRD_JET_FRACTION
-from hepad.multijet.final_state import MultijetFinalState
 from hepad.multijet.topologies.four_jets import FourJetModel
 from hepad.multijet.topologies.invisible import InvisibleModel
 from hepad.multijet.topologies.jet_pairs import JetPairModel
@@ -54,17 +54,21 @@ _TOPOLOGIES: dict[str, tuple[Variable, str, TopologyModel]] = {
 }
 
 
-def define_topology_regions(columns: Collection[str], names: Collection[str]) -> list[Region]:
+def define_topology_regions(
+    columns: Collection[str], names: Collection[str], final_state: FinalState
+) -> list[Region]:
     """Return the region of each final state among `names` that a feature table with `columns` can fill."""
     return [
         Region(
             name,
             (variable,),
             selection,
+            kinematic_features=tuple(column for column in model.columns if column.endswith(("_pt", "_eta"))),
+            embedding_features=tuple(column for column in model.columns if "_embedding" in column),
             trials_weight=_TRIALS_WEIGHT,
             scan_model=model,
             direction_columns=pair_direction_columns(model.columns, model.columns),
-            final_state=MultijetFinalState(),
+            final_state=final_state,
             method_names=("scan",),
         )
         for name, (variable, selection, model) in _TOPOLOGIES.items()

@@ -14,6 +14,8 @@ from hepad.jets.embedding import (
     THIRD_JET_COLUMNS,
     read_daughter_masses,
 )
+from hepad.jets.kinematics import compute_invariant_mass
+from hepad.multijet.covariates import PAIRS
 from hepad.multijet.resolution import from_resolution_units, to_resolution_units
 from hepad.multijet.topologies.model import (
     TopologyCovariates,
@@ -33,6 +35,7 @@ class ThreeBosonModel(TopologyModel):
     """Its inner masses are the network's estimates for the three jets, of which at least two are equal."""
 
     columns = (*list_momentum_columns(3), *EMBEDDING_COLUMNS, *SIGNAL_SCORE_COLUMNS, *THIRD_JET_COLUMNS)
+    explanation = "The jet masses are the network's estimates, and the intermediate mass is that of two jets."
 
     def compute_covariates(self, channel: Channel, calibration: Calibration) -> TopologyCovariates:
         events = channel.events.read_columns(self.columns)
@@ -63,9 +66,13 @@ class ThreeBosonModel(TopologyModel):
             )
         return equalise_family_priors(hypotheses)
 
-    def compute_inner_masses(self, channel: Channel, hypothesis: Hypothesis) -> dict[str, Array]:
-        light, middle, heavy = np.sort(_read_masses(channel.events.read_columns(self.columns)), axis=1).T
-        return {"heavy_jet_mass": heavy, "middle_jet_mass": middle, "light_jet_mass": light}
+    def list_mass_candidates(self, channel: Channel) -> dict[tuple[str, ...], Array]:
+        events = channel.events.read_columns(self.columns)
+        pair_masses = np.column_stack([compute_invariant_mass(events, pair) for pair in PAIRS])
+        return {
+            ("heavy_jet_mass", "middle_jet_mass", "light_jet_mass"): _read_masses(events)[:, None],
+            ("intermediate_mass",): pair_masses[..., None],
+        }
 
 
 def _read_masses(events: pd.DataFrame) -> Array:

@@ -32,21 +32,43 @@ class EventMatcher:
         self._rows_by_test: dict[int, _Rows] = {}
 
     def explains(self, first: Finding, second: Finding) -> bool:
+        """Return whether the excess of `second` comes from the same particle as that of `first`."""
+        roles = {first.variable.role, second.variable.role}
+        if roles == {"main"}:
+            return self.contains(first, second)
+        lows, highs = zip(first.test.hunt.bump.window, second.test.hunt.bump.window, strict=True)
+        has_peaks = None not in (first.test.peak_mass, second.test.peak_mass)
+        has_same_mass = has_peaks and "daughter" not in roles and max(lows) < min(highs)
+        return has_same_mass or self.contains(first, second) or self.contains(second, first)
+
+    def contains(self, first: Finding, second: Finding) -> bool:
         """Return whether the excess of `second` consists of events in the window of `first`.
 
         The sidebands of `second` give the fraction of its background that is in that window by chance.
         """
-        first_rows = self._find_rows(first).window
-        rows = self._find_rows(second)
-        shared_count = np.isin(rows.window, first_rows, kind="table").sum()
-        chance_fraction = np.isin(rows.sidebands, first_rows, kind="table").sum() / max(
-            len(rows.sidebands), 1
-        )
-        shared_excess = shared_count - chance_fraction * _get_background(second)
+        if first.variable.role != "main":
+            return self._is_final_state_of(first, second)
+        shared_excess = self._count_shared_excess(self._find_rows(first).window, second)
         first_excess = first.test.hunt.bump.observed - _get_background(first)
         second_excess = second.test.hunt.bump.observed - _get_background(second)
         is_explained = shared_excess >= _MIN_EXPLAINED_FRACTION * second_excess
         return bool(is_explained and second_excess >= _MIN_EXCESS_RATIO * first_excess)
+
+    def _is_final_state_of(self, first: Finding, second: Finding) -> bool:
+        """Return whether the excess of `second` is in the window of `first`, before its selection."""
+        channel = select_channel(self._dataset, *self._analysis.find_channel(first.channel))
+        low, high = first.test.hunt.bump.window
+        margin = (high - low) / 2  # for the peak's tails
+        first_rows = channel.rows[Interval(low - margin, high + margin).contains(channel.mass)]
+        second_excess = second.test.hunt.bump.observed - _get_background(second)
+        return self._count_shared_excess(first_rows, second) >= _MIN_EXPLAINED_FRACTION * second_excess
+
+    def _count_shared_excess(self, table_rows: Array, finding: Finding) -> float:
+        """Return how many events of the excess of `finding` are among `table_rows`."""
+        rows = self._find_rows(finding)
+        shared_count = np.isin(rows.window, table_rows, kind="table").sum()
+        chance_count = np.isin(rows.sidebands, table_rows, kind="table").sum()
+        return float(shared_count - chance_count / max(len(rows.sidebands), 1) * _get_background(finding))
 
     def _find_rows(self, finding: Finding) -> _Rows:
         test = finding.test

@@ -41,7 +41,7 @@ def restrict_to_leading(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> tup
     """
     finding = hunt.finding
     quantity = finding.variable.quantity
-    if not quantity:
+    if not any(variable.quantity for variable in analysis.variables):
         return hunt, dataset, analysis
     is_overlapping = any(quantity in result.overlapping_quantities for result in hunt.results)
     candidates = [analysis.find_channel(finding.channel)[0]] if is_overlapping else analysis.regions
