@@ -57,7 +57,7 @@ def divide_or_zero(numerator: Array, denominator: Array) -> Array:
 
 
 def add_derived_columns(events: pd.DataFrame) -> pd.DataFrame:
-    """Return `events` with those of the masses of several jets, `delta_eta` and tau ratios that its columns allow."""
+    """Return `events` with the masses of several jets, `delta_eta` and the tau ratios, where it can."""
     vectors = {
         jet: compute_four_vector(events, jet)
         for jet in (1, 2, 3, 4)

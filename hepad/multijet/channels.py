@@ -40,7 +40,8 @@ def define_multijet_analysis(
 ) -> Analysis:
     """Return the channels of jets that a feature table with `columns` can fill.
 
-    `user_features` are added to the dijet and trijet channels, as is each jet column that hepad does not compute itself.
+    `user_features` are added to the dijet and trijet channels, as is each jet column that hepad does not
+    compute itself.
     """
     dijet = _define_region("dijet", 2, columns, user_features)
     dijet = replace(dijet, trials_weight=2.0, scan_model=DijetModel(), has_images=True)
