@@ -136,8 +136,11 @@ def _complete_test(hunt: BumpHunt, best: Candidate, counts: Array, checks: tuple
     goodness = measure_goodness(best.solution, counts)
     checks = (*checks, check_goodness(goodness), *check_dispersion(best.model))
     mass = None
-    if hunt.global_p.verdict != "none" and hunt.background and not hunt.is_tail:
+    is_peak_claim = hunt.global_p.verdict != "none" and hunt.background is not None and not hunt.is_tail
+    # Artefacts that take every degree of freedom could hide any excess.
+    if is_peak_claim or (best.model.artefacts and best.model.spare_bin_count <= 0):
         checks += (check_sidebands(best.model, hunt.bump.window),)
+    if is_peak_claim and hunt.background:
         if hunt.peaks:
             mass = float(np.clip(locate_peak(best, hunt.peaks[0]), *hunt.bump.window))
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,11 +49,13 @@ def _draw_gap(position: Array, mass: Array, rng: np.random.Generator) -> _Distor
     return _Distortion(np.where(gap.contains(position), efficiency, 1), gap)
 
 
-def _draw_step(position: Array, mass: Array, rng: np.random.Generator) -> _Distortion:
+def _draw_step(
+    position: Array, mass: Array, rng: np.random.Generator, up_fraction: float = 0.8
+) -> _Distortion:
     centre = rng.uniform(0.15, 0.7) * len(position)
     ratio = draw_log_uniform(1.1, 50, rng)
     width = 1e-6 if rng.random() < 0.5 else rng.uniform(0.002, 0.02) * len(position)
-    side = 1 if rng.random() < 0.8 else -1  # a prescale removes the lower side
+    side = 1 if rng.random() < up_fraction else -1  # a prescale removes the lower side
     efficiency = 1 / ratio + (1 - 1 / ratio) * special.ndtr(side * (position - centre) / width)
     return _Distortion(efficiency, Interval(centre - 3 * width, centre + 3 * width))
 
@@ -86,6 +89,49 @@ def _draw_dip(position: Array, mass: Array, rng: np.random.Generator) -> _Distor
     return _Distortion(factor, Interval(centre - 2 * width, centre + 2 * width))
 
 
+def _draw_slow_turn_on(position: Array, mass: Array, rng: np.random.Generator) -> _Distortion:
+    """An efficiency that approaches its plateau as a power of the distance."""
+    width = draw_log_uniform(0.5, max(len(position) / 15, 1), rng)
+    loss = rng.uniform(0.1, 0.9) / (1 + (position / width) ** 2)
+    return _Distortion(1 - loss, Interval(0, 4 * width))
+
+
+def _draw_turn_off(position: Array, mass: Array, rng: np.random.Generator) -> _Distortion:
+    """An acceptance that ends near the highest mass."""
+    centre = rng.uniform(0.8, 0.98) * len(position)
+    width = rng.uniform(0.01, 0.05) * len(position)
+    return _Distortion(special.ndtr((centre - position) / width), Interval(centre - 3 * width, len(position)))
+
+
+def _draw_component(position: Array, mass: Array, rng: np.random.Generator) -> _Distortion:
+    """A second process with a harder spectrum, which overtakes the first."""
+    crossing = np.interp(rng.uniform(0.3, 0.8) * len(position), position.ravel(), mass.ravel())
+    return _Distortion(1 + (mass / crossing) ** rng.uniform(1, 4), Interval(0, 0))
+
+
+def _draw_dead_bin(position: Array, mass: Array, rng: np.random.Generator) -> _Distortion:
+    index = int(rng.integers(1, len(position) - 1))
+    return _Distortion(np.floor(position) != index, Interval(index, index + 1))
+
+
+def _draw_underflow(position: Array, mass: Array, rng: np.random.Generator) -> _Distortion:
+    return _Distortion(np.where(position < 1, draw_log_uniform(1.1, 20, rng), 1), Interval(0, 1))
+
+
+def _draw_joint(position: Array, mass: Array, rng: np.random.Generator) -> _Distortion:
+    """Two samples that are joined at one mass, with slightly different normalisations and slopes."""
+    centre = rng.uniform(0.2, 0.7) * len(position)
+    ratio = mass / np.interp(centre, position.ravel(), mass.ravel())
+    upper = rng.uniform(0.7, 1.4) * ratio ** rng.uniform(-1, 1)
+    return _Distortion(np.where(position > centre, upper, 1), Interval(centre, centre))
+
+
+def _draw_drift(position: Array, mass: Array, rng: np.random.Generator) -> _Distortion:
+    """An efficiency that varies by a few percent, in up to one and a half periods."""
+    phase = 2 * np.pi * (rng.uniform(0.5, 1.5) * position / len(position) + rng.random())
+    return _Distortion(1 + rng.uniform(0.005, 0.05) * np.sin(phase), Interval(0, 0))
+
+
 _Generator = Callable[[Array, Array, np.random.Generator], _Distortion]
 _BASIC: dict[str, tuple[_Generator, ...]] = {
     "turn-on": (_draw_turn_on,),
@@ -94,10 +140,28 @@ _BASIC: dict[str, tuple[_Generator, ...]] = {
     "step": (_draw_step,),
     "kink": (_draw_kink,),
 }
+_FURTHER: dict[str, tuple[_Generator, ...]] = {
+    "shoulder": (_draw_shoulder,),
+    "ramp": (_draw_ramp,),
+    "dip": (_draw_dip,),
+}
+# No prior of the fit was chosen on these.
+_HELD_OUT: dict[str, tuple[_Generator, ...]] = {
+    "slow turn-on": (_draw_slow_turn_on,),
+    "turn-off": (_draw_turn_off,),
+    "turn-on and turn-off": (_draw_turn_on, _draw_turn_off),
+    "second component": (_draw_component,),
+    "dead bins": (_draw_dead_bin, _draw_dead_bin),
+    "underflow": (_draw_underflow,),
+    "joined samples": (_draw_joint,),
+    "drift": (_draw_drift,),
+    "drift and a step": (_draw_drift, _draw_step),
+    "two prescales": (partial(_draw_step, up_fraction=1),) * 2,  # a step up and one down would be a peak
+}
+_GENERATORS = _BASIC | _FURTHER | _HELD_OUT
 BESIDE = "peak beside an artefact"
 PAIR = "two artefacts"
-_GENERATORS = _BASIC | {"shoulder": (_draw_shoulder,), "ramp": (_draw_ramp,), "dip": (_draw_dip,)}
-FAMILIES = (*_GENERATORS, PAIR, BESIDE)
+FAMILIES = (*_BASIC, *_FURTHER, PAIR, BESIDE, *_HELD_OUT)
 
 
 def make_artefact_spectrum(family: str, rng: np.random.Generator) -> ArtefactSpectrum:

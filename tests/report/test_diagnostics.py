@@ -57,7 +57,7 @@ def test_the_feature_of_a_signal_comes_first_and_its_rate_is_constant():
     *_, plot = build_selected_events_section(hunt.finding, diagnostics)
     bars = np.array(plot.figure.axes[0].collections[0].get_segments())[..., 1]
     binomial_errors = np.sqrt(runs.selected * runs.sidebands / (runs.selected + runs.sidebands) ** 3)
-    assert np.median(np.ptp(bars, axis=1) / 2 / binomial_errors) == pytest.approx(1, abs=0.1)
+    assert 1 <= np.median(np.ptp(bars, axis=1) / 2 / binomial_errors) < 1.2  # Clopper-Pearson is wider
     assert np.ptp(bars, axis=1) / 2 == pytest.approx(binomial_errors, rel=0.3)
 
 

@@ -110,7 +110,9 @@ def test_a_wrong_reference_is_corrected_and_named():
     assert run_hunt(events, "inclusive", reference=other).finding.verdict == "none"
     summary = run_hunt(events, "inclusive", reference=mismatched).summary()
     assert summary["verdict"] == "none"
-    assert any("correction" in entry["reason"] for entry in summary["exclusions"])
+    assert any(
+        entry["reason"].startswith(("a smooth correction", "a kink")) for entry in summary["exclusions"]
+    )
 
 
 def test_a_model_that_is_given_the_mass_fails_the_absorption_check(monkeypatch):

@@ -38,6 +38,31 @@ def test_a_change_of_slope_is_a_kink(index_change, seed):
     assert_artefact(result, "kink", 2200, 2200)
 
 
+@SEEDS
+@pytest.mark.parametrize("event_count", [2e3, 1e7])
+def test_an_end_point_is_a_turn_off(event_count, seed):
+    edges = np.linspace(100, 200, 61)
+    expected = integrate_density(lambda mass: mass**-3.0 * special.ndtr((185 - mass) / 3), edges, event_count)
+    result = run_search(edges, draw_counts(expected, seed))
+    assert result["verdict"] == "none"
+    assert_artefact(result, "a turn-off", 185, 185)
+
+
+def test_dead_bins_in_a_short_spectrum_are_no_claim():
+    edges = np.linspace(100, 200, 13)
+    observed = draw_counts(integrate_density(lambda mass: mass**-4.0, edges, 60_000))
+    observed[[4, 9]] = 0
+    assert run_search(edges, observed)["verdict"] in ("none", "invalid")
+
+
+def test_a_flexible_model_does_not_cap_a_strong_narrow_peak():
+    expected = np.geomspace(60, 10, 60)
+    result = run_search(
+        np.linspace(100, 160, 61), draw_counts(expected + 150 * np.isin(np.arange(60), [29, 30]))
+    )
+    assert result["local_z"] > 18
+
+
 def test_a_peak_beside_a_dip_is_named():
     def compute_factor(mass):
         return 1 + 0.4 * np.real(1 / ((2400 - mass) / 90 + 1j))

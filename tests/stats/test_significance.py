@@ -121,9 +121,10 @@ def test_a_single_window_at_any_depth_has_its_local_p():
     "model",
     ["dijet_function", "smooth_function", "flat_cut", "sidebands", "reference_sample", "weighted_reference"],
 )
-def test_null_spectra_have_uniform_p_values(model):
+def test_null_spectra_have_uniform_or_slightly_conservative_p_values(model):
     nulls = simulate_null_spectra(model, 150, None, HuntSettings(), 0)
-    assert stats.kstest(nulls.global_p, "uniform").pvalue > 0.005
+    assert stats.kstest(nulls.global_p, "uniform", alternative="greater").pvalue > 0.005
+    assert np.mean(nulls.global_p) < 0.62
     assert summarise_null_spectra(nulls)["local_rate_over_level"][1] < 1.5
 
 

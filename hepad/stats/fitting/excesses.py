@@ -21,7 +21,7 @@ _NARROW_FRACTION = 1 / 40  # of the bins: the width up to which a peak is narrow
 _ARTEFACT_MARGIN = 4.0  # the score by which an artefact's prior trails a peak's
 _ARTEFACT_SLOPE = 3.5
 _FEW_SPARE_BINS = 20.0  # with fewer, a peak imitates other shapes ever more easily, and loses credit
-_DECISIVE_DEFICIT = 20.0  # beyond this, an artefact's weight falls quadratically
+_DECISIVE_DEFICIT = 70.0  # beyond this, an alternative's weight falls quadratically
 _MAX_REPLACED_TERMS = 2
 _MAX_VALLEY, _MIN_VALLEY_Z = 0.75, 5.0
 _MIN_Z = 0.1
@@ -138,7 +138,7 @@ def evaluate_window(
 
     model_error = float(floor.sum())
     if compute_z(model_error) > _MIN_COMPARED_Z:
-        max_z = max(_compare_alternatives(search, best, peaks, inside, compute_z(model_error)), _MIN_Z)
+        max_z = max(_compare_alternatives(search, best, peaks, inside), _MIN_Z)
         if compute_z(model_error) > max_z:
             upper = abs(observed - expected)
             while compute_z(upper) > max_z:
@@ -159,7 +159,7 @@ def compute_floor(model: BackgroundModel) -> Array:
 
 
 def _compare_alternatives(
-    search: StructureSearch, best: Candidate, peaks: Sequence[Term], inside: Array, z: float
+    search: StructureSearch, best: Candidate, peaks: Sequence[Term], inside: Array
 ) -> float:
     """The local significance of `peaks` over the best model without them.
 
@@ -183,17 +183,21 @@ def _compare_alternatives(
     others = [term for term in best.model.terms if term not in peaks and term.kind in WIDTHS]
     if 0 < len(others) <= _MAX_REPLACED_TERMS:
         alternatives.append(fit_without(search, best, [*peaks, *others], len(others) + 1, kinds))
-    # Without a peak in the model, the window's significance `z` already is that over the best smooth one.
-    margins = [smooth.score - peak_score if has_peak else z**2 - cost]
+    # A window with no fitted peak keeps its significance up to that at which a peak would have been fitted.
+    margins = [_sharpen_deficit(max(smooth.score - peak_score, -math.inf if has_peak else 0))]
     # The wider a peak, the more shapes it can imitate.
     relative_width = peaks[0].width / max(_NARROW_FRACTION * best.model.bin_count, 1)
     margin = _ARTEFACT_MARGIN * (1 + math.log(max(relative_width, 1)))
     for alternative in alternatives:
         if alternative.score < smooth.score - 1:
-            deficit = alternative.score - peak_score - margin
-            margins.append(_ARTEFACT_SLOPE * deficit * max(deficit / _DECISIVE_DEFICIT, 1))
+            margins.append(_sharpen_deficit(_ARTEFACT_SLOPE * (alternative.score - peak_score - margin)))
     overfit = (_FEW_SPARE_BINS / max(best.model.spare_bin_count, 1)) ** 2.5
     return math.sqrt(max(min(margins) + cost - overfit, 0))
+
+
+def _sharpen_deficit(deficit: float) -> float:
+    """A flexible model follows any strong peak at a cost that grows only as its logarithm; this undoes that."""
+    return deficit * max(deficit / _DECISIVE_DEFICIT, 1)
 
 
 def _add_peak(search: StructureSearch, best: Candidate, inside: Array) -> Candidate:

@@ -57,6 +57,7 @@ def fit_flanks(search: StructureSearch, current: Candidate, peaks: Sequence[Term
         Term("step", rise, peak.width / 2, peak.amplitude),
         Term("step", peak.position + peak.width, peak.width / 2, -peak.amplitude),
         Term("turn-on", rise, peak.width, 1.0),
+        Term("turn-off", peak.position + peak.width, peak.width / 2, 1.0),
         Term("ramp", peak.position, 0.15, -2 * peak.amplitude),
         Term("kink", peak.position, 0.3, -peak.amplitude * current.model.bin_count / peak.width),
     ]
@@ -83,7 +84,7 @@ def _revise_terms(search: StructureSearch, current: Candidate) -> Candidate:
     for term in terms:
         if len(current.model.terms) > 1 or term.kind == "step":
             current = _replace_term(search, current, term)
-    if 0 < len(current.model.peaks) <= _MAX_EXCHANGED:
+    if current.model.peaks:
         current = _exchange_terms(search, current, current.model.peaks, ARTEFACTS)
     if 0 < len(current.model.artefacts) <= _MAX_EXCHANGED:
         current = _exchange_terms(search, current, current.model.artefacts, SIGNALS)

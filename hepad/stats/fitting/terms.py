@@ -23,6 +23,7 @@ Kind = Literal[
     "kink",
     "gap",
     "turn-on",
+    "turn-off",
     "ramp",
     "overflow",
     "underflow",
@@ -36,6 +37,7 @@ ARTEFACTS: tuple[Kind, ...] = (
     "kink",
     "gap",
     "turn-on",
+    "turn-off",
     "ramp",
     "overflow",
     "underflow",
@@ -66,6 +68,7 @@ PRIORS: dict[Kind, Prior] = {
     "kink": Prior(12, 1, 6, 0, "a kink or shoulder: the slope changes"),
     "gap": Prior(12, 2, 10, -1, "a blinded or missing interval: these bins lie below the background"),
     "turn-on": Prior(10, 0, 3, 1, "a turn-on: the first bins lie below the background"),
+    "turn-off": Prior(10, 1, 3, 1, "a turn-off: the acceptance ends, or the mass has an end point"),
     "ramp": Prior(12, 1, 2, -1, "a turn-on: the efficiency rises linearly to a plateau"),
     "overflow": Prior(9, 0, 10, 1, "an overflow: the last bin lies above the background"),
     "underflow": Prior(11, 0, 10, 1, "an underflow: the first bin lies above the background"),
@@ -79,6 +82,7 @@ WIDTHS: dict[Kind, Widths] = {
     "kink": Widths(0.3, 1 / 12, 4),
     "gap": Widths(1, 1 / 3, 1.5),
     "turn-on": Widths(0.3, 1 / 4, 2),
+    "turn-off": Widths(0.3, 1 / 12, 2),
     "ramp": Widths(0.15, 1 / 50, 8),
     "peak and dip": Widths(1, 1 / 30, 3),
 }
@@ -113,7 +117,7 @@ class Term:
     def compute_shape(self, bin_count: int) -> Array:
         """Return the term's contribution to each of `bin_count` bins, over its amplitude."""
         shape = compute_shapes(self.kind, self.position, self.width, bin_count)
-        if self.kind == "turn-on":
+        if self.kind in ("turn-on", "turn-off"):
             return np.maximum(shape, -_MAX_AMPLITUDE / max(self.amplitude, 1e-3))
         if self.kind not in ("peak", "step", "gap", "ramp") or abs(self.amplitude) < 1e-6:
             return shape
@@ -133,6 +137,8 @@ class Term:
                 envelope = np.exp(-0.5 * (offset / (2 * self.width + 0.3)) ** 2)
             case "kink":
                 envelope = np.exp(-0.5 * (offset / (1.5 * self.width)) ** 2) * self.width / len(shape)
+            case "turn-off":
+                envelope = np.minimum(np.abs(shape), 1)
             case "ramp":
                 envelope = np.abs(shape) / 4
             case _:
@@ -150,9 +156,12 @@ class Term:
                 relative_width = (
                     self.width * 2 * (edges[index + 1] - edges[index]) / (edges[index + 1] + edges[index])
                 )
-                return cost + min((relative_width / _COMMON_WIDTH) ** 4, _MAX_WIDTH_COST)
+                cost += min((relative_width / _COMMON_WIDTH) ** 4, _MAX_WIDTH_COST)
+                return cost + self._compute_shoulder_cost(mean)
             case "turn-on" if self.position > 0:  # its amplitude is near 1, and its position low
                 return cost + 4 * math.log1p(self.position) + 2 * math.log(max(self.amplitude, 1e-9)) ** 2
+            case "turn-off":
+                return cost + 2 * math.log(max(self.amplitude, 1e-9)) ** 2
             case "step" if self.amplitude > 0:  # a prescale ends where the rate is still high
                 return cost + 2 * math.log1p(1 / self._compute_upper_fraction(mean) / _COMMON_RARITY)
             case "step":
@@ -172,8 +181,17 @@ class Term:
             return 0, int(np.count_nonzero(depth >= _MIN_COVERAGE * min(depth[0], 1)))
         half_range = self.width / 2 if self.kind in ("gap", "overflow", "underflow") else 2 * self.width
         low = 0 if self.kind == "ramp" else math.floor(self.position - half_range + _MIN_COVERAGE)
-        high = bin_count if self.kind == "tail" else math.ceil(self.position + half_range - _MIN_COVERAGE)
+        high = (
+            bin_count
+            if self.kind in ("tail", "turn-off")
+            else math.ceil(self.position + half_range - _MIN_COVERAGE)
+        )
         return min(max(low, 0), bin_count - 1), min(max(high, 1), bin_count)
+
+    def _compute_shoulder_cost(self, mean: Array) -> float:
+        """Where `mean` rises through a peak, thresholds make such shoulders, and mostly wide ones."""
+        upper_flank = mean[int(self.position) : int(self.position + 2 * self.width) + 2]
+        return 4 * math.log1p(self.width**2) if (np.diff(upper_flank) > 0).all() else 0.0
 
     def _compute_upper_fraction(self, mean: Array) -> float:
         return float((mean[int(self.position) :].sum() + 1) / (mean.sum() + 1))
@@ -199,6 +217,8 @@ def compute_position_range(kind: Kind, width: float, bin_count: int) -> tuple[fl
             return 1.5, bin_count / 2
         case "turn-on":
             return -4 * width, bin_count / 2
+        case "turn-off":
+            return bin_count / 2, bin_count
         case "kink" | "tail":  # nearer to an end, it is a turn-on, an underflow or an overflow
             return 2.5, bin_count - 2.5
     return 1, bin_count - 1
@@ -230,6 +250,8 @@ def compute_shapes(kind: Kind, position: Array | float, width: Array | float, bi
         case "turn-on":  # -1 in the first bin, unless the efficiency there is below 1 / e
             log_efficiency = special.log_ndtr(z)
             return log_efficiency / np.clip(-log_efficiency[..., :1], 1e-300, 1)
+        case "turn-off":
+            return special.log_ndtr(-z)
         case "normalisation":
             return np.ones_like(z)
         case _:  # the fraction of each bin that the interval covers
