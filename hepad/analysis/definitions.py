@@ -7,6 +7,7 @@ from typing import Any
 
 from hepad.analysis.expression import join_conditions
 from hepad.analysis.final_state import FinalState
+from hepad.analysis.pair_model import PairModel
 from hepad.analysis.scan_model import ScanModel
 from hepad.analysis.variable import Variable
 
@@ -32,6 +33,7 @@ class Region:
     score_selection: str | None = None  # an expression; it precedes each scorer that takes the embedding
     trials_weight: float = 1.0  # of each channel
     scan_model: ScanModel[Any] | None = None  # None for the generic model, which knows no physics
+    pair_model: PairModel | None = None  # for the double tags of two independent jets
     has_images: bool = False  # whether the data set's images describe this region's events
     direction_columns: tuple[tuple[str, str], ...] = ()  # (eta, phi) of each object, for the report
     tagger_selection: str | None = None  # a further expression, of scores that only some tables have

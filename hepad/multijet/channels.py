@@ -18,6 +18,7 @@ from hepad.jets.embedding import (
 )
 from hepad.multijet.covariates import has_momenta
 from hepad.multijet.dijet import DijetModel
+from hepad.multijet.double_tags.pair_model import DijetPairModel
 from hepad.multijet.final_state import MultijetFinalState
 from hepad.multijet.network_dijet import NetworkDijetModel
 from hepad.multijet.settings import ChannelSettings
@@ -45,7 +46,9 @@ def define_multijet_analysis(
     """
     dijet = _define_region("dijet", 2, columns, user_features)
     dijet = replace(dijet, trials_weight=2.0, scan_model=DijetModel(), has_images=True)
-    if has_embedding(columns) and has_momenta(columns, 2):
+    pair_model = DijetPairModel(has_embedding(columns) and has_momenta(columns, 2))
+    dijet = replace(dijet, pair_model=pair_model)
+    if pair_model.has_embedding:
         dijet = replace(dijet, scan_model=NetworkDijetModel(), score_selection=_CENTRAL_JETS)
     regions = {"dijet": dijet}
     topologies = define_topology_regions(columns, settings.names, dijet.final_state)
@@ -58,6 +61,7 @@ def define_multijet_analysis(
         )
         if all(name in columns for name in SIGNAL_SCORE_COLUMNS):  # two decays can radiate a third jet
             trijet = replace(trijet, tagger_selection=_NOT_TWO_DECAYS)
+            dijet = replace(dijet, pair_model=replace(pair_model, veto=trijet.selection))
         regions = {"dijet": replace(dijet, selection=f"not ({trijet.full_selection})"), "trijet": trijet}
         regions = {name: region for name, region in regions.items() if name in settings.names}
     elif topologies and "dijet" not in settings.names:

@@ -152,6 +152,12 @@ def compute_jet_fields(
     }
 
 
+def read_jet_shapes(channel: Channel, jet_count: int) -> tuple[Array, Array]:
+    """Return the masses, as (event, jet), and the shapes of the jets of `channel`, in the table's order."""
+    events = channel.events.read_columns(list_jet_columns(channel.events.table.names, jet_count))
+    return _stack_shapes(events, jet_count)
+
+
 def order_by_mass(jet_mass: Array) -> tuple[Array, Array]:
     """Return the index of an array of (event, jet) that puts the heaviest jet of each event first."""
     return np.arange(len(jet_mass))[:, None], np.argsort(-jet_mass, axis=1)
@@ -167,7 +173,11 @@ def _stack_jets(events: pd.DataFrame, jet_count: int, feature: str) -> Array:
 
 def _sort_by_jet_mass(events: pd.DataFrame, jet_count: int) -> tuple[Array, Array]:
     """Return the jets' masses and shapes, with the heaviest jet of each event first."""
-    mass = _stack_jets(events, jet_count, "mass")
-    shapes = [compute_jet_shapes(events, jet).astype(np.float32) for jet in range(1, jet_count + 1)]
+    mass, shapes = _stack_shapes(events, jet_count)
     order = order_by_mass(mass)
-    return mass[order], np.stack(shapes, axis=1)[order]
+    return mass[order], shapes[order]
+
+
+def _stack_shapes(events: pd.DataFrame, jet_count: int) -> tuple[Array, Array]:
+    shapes = [compute_jet_shapes(events, jet).astype(np.float32) for jet in range(1, jet_count + 1)]
+    return _stack_jets(events, jet_count, "mass"), np.stack(shapes, axis=1)

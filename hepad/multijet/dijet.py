@@ -25,11 +25,13 @@ from hepad.multijet.shapes import SHAPES
 
 # A hypothesis's `options` are the prong counts of the heavy and the light jet, and `position` their masses.
 _ANY, _QUARK, _PRONGS = 0, 1, (2, 3, 4)
-_JET_KINDS = {_ANY: "any", _QUARK: "quark-like"} | {count: f"{count}-prong" for count in _PRONGS}
+_PRONG_SHAPES = {2: "tau21", 3: "tau32", 4: "tau43"}  # the shape that counts each number of prongs
 _MIN_JET_MASS = 65.0
 # Chosen on 40 simulated signals with masses from a continuum. The taggers have not seen the data's
 # background, so their ratios are scaled down.
-_TAG_WEIGHT, _SYMMETRY_WEIGHT, _BALANCE_WEIGHT = 0.7, 0.3, 4.0
+_TAG_WEIGHT = 0.7
+_SYMMETRY_WEIGHT = 0.3
+BALANCE_WEIGHT = 4.0
 
 
 class DijetModel(JetScanModel):
@@ -45,17 +47,20 @@ class DijetModel(JetScanModel):
 
     def _list_jet_hypotheses(self, covariates: JetCovariates, control: bool) -> list[Hypothesis]:
         """With `control`, each pair of peaks prefers the events that look least like any signal."""
-        grid = _make_mass_grid(covariates.jet_mass)
+        heavy_mass = covariates.jet_mass[:, 0]
+        grid = make_mass_grid(np.quantile(heavy_mass, 1 - 5 / len(heavy_mass)))
+        names = name_jet_kinds(~np.isnan(covariates.ranks[0, 0]))
+        decays = [count for count in _PRONGS if count in names]
 
         def make_hypothesis(family: str, indices: tuple[int, ...], prongs: tuple[int, ...]) -> Hypothesis:
             masses = tuple(grid[index] for index in indices)
-            jets = (f"{mass:.0f} GeV ({_JET_KINDS[n]})" for mass, n in zip(masses, prongs, strict=True))
+            jets = (f"{mass:.0f} GeV ({names[n]})" for mass, n in zip(masses, prongs, strict=True))
             return Hypothesis(" + ".join(jets), family, prongs, masses, indices)
 
         pairs = [(heavy, light) for heavy in range(len(grid)) for light in range(heavy + 1)]
         if control:
             return [make_hypothesis("control", pair, (_ANY, _ANY)) for pair in pairs]
-        kinds = [(_ANY, _ANY), *product(_PRONGS, _PRONGS)]
+        kinds = [(_ANY, _ANY), *product(decays, decays)]
         central = [Hypothesis("central jets", "no_peak", (_ANY, _ANY))]
         return [
             *(central if covariates.threshold_mass is not None else []),
@@ -63,7 +68,7 @@ class DijetModel(JetScanModel):
             *(
                 make_hypothesis("one_peak", (index,), (count,))
                 for index in range(len(grid))
-                for count in _PRONGS
+                for count in decays or [_ANY]
             ),
             *(make_hypothesis("two_peaks", pair, prongs) for pair in pairs for prongs in kinds),
         ]
@@ -72,10 +77,7 @@ class DijetModel(JetScanModel):
         self, covariates: JetCovariates, hypotheses: Sequence[Hypothesis]
     ) -> Iterator[LogRatios]:
         angular = compute_angular_term(covariates)
-        # A daughter that is wholly inside its jet has even prongs, and leaves the event balanced.
-        symmetry = np.nan_to_num(covariates.ranks[..., SHAPES.index("symmetry"), None]).clip(-3, 3)
-        tags = _TAG_WEIGHT * covariates.tags
-        tags[..., _PRONGS[0] :] += _SYMMETRY_WEIGHT * symmetry
+        tags = compute_decay_terms(covariates.tags, covariates.ranks)
         common = angular + compute_balance_term(covariates)
         for family, group in groupby(hypotheses, lambda hypothesis: hypothesis.family):
             if family == "no_peak":
@@ -91,13 +93,36 @@ class DijetModel(JetScanModel):
 
 def compute_balance_term(covariates: JetCovariates) -> Array:
     """Return a log-likelihood ratio that favours equal pT, since a decay radiates less than QCD does."""
-    return _BALANCE_WEIGHT * np.log(covariates.pt_balance[:, 0], dtype=np.float32)
+    return BALANCE_WEIGHT * np.log(covariates.pt_balance[:, 0], dtype=np.float32)
 
 
-def _make_mass_grid(jet_mass: Array) -> list[float]:
+def compute_decay_terms(tags: Array, ranks: Array) -> Array:
+    """Return the log-likelihood ratio of each prong count, for jets with these `tags` and shape `ranks`.
+
+    A daughter that is wholly inside its jet has even prongs.
+    """
+    symmetry = np.nan_to_num(ranks[..., SHAPES.index("symmetry"), None]).clip(-3, 3)
+    terms = _TAG_WEIGHT * tags
+    terms[..., _PRONGS[0] :] += _SYMMETRY_WEIGHT * symmetry
+    return terms
+
+
+def name_jet_kinds(is_known: Array) -> dict[int, str]:
+    """Return the name of each tagger by its prong count, where `is_known` marks the measured `SHAPES`.
+
+    A tagger is named after its prongs only if the table has the tau ratio that counts them.
+    """
+    known = [shape for shape, is_measured in zip(SHAPES, is_known, strict=True) if is_measured]
+    names = {_ANY: "any"}
+    for number, (count, shape) in enumerate(_PRONG_SHAPES.items() if known else (), 1):
+        names[count] = f"{count}-prong" if shape in known else f"tagger {number} of {', '.join(known)}"
+    return names
+
+
+def make_mass_grid(max_mass: float) -> list[float]:
+    """Return the jet masses of the peaks, of which the last is the first above `max_mass`."""
     grid = [_MIN_JET_MASS]
-    heaviest = np.quantile(jet_mass[:, 0], 1 - 5 / len(jet_mass))
-    while grid[-1] < heaviest:
+    while grid[-1] < max_mass:
         grid.append(grid[-1] + GRID_STEP * float(compute_jet_resolution(grid[-1])))
     return grid
 

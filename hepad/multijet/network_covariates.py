@@ -54,18 +54,24 @@ def calibrate_network(channel: Channel) -> Calibration:
 
 
 def read_network_fields(channel: Channel, calibration: Calibration) -> dict[str, Array]:
-    """Return `embedding`, `kind_ratios` and `tags` for the events of `channel`, given `calibrate_network`.
+    """Return `embedding`, `kind_ratios` and `tags` for the events of `channel`, given `calibrate_network`."""
+    embedding, mass = _read_jets(channel)
+    ratios = compute_calibrated_ratios(embedding, mass, calibration)
+    return {"embedding": embedding, "kind_ratios": ratios, "tags": _group_by_prongs(ratios)}
+
+
+def compute_calibrated_ratios(embedding: Array, mass: Array, calibration: Calibration) -> Array:
+    """Return (event, jet, KINDS) for jets with this `embedding` and `mass`, given `calibrate_network`.
 
     A jet's ratio becomes that of the simulated QCD jet at the same quantile, which absorbs most differences
     between the network's simulation and the data. Beyond the last quantile it is only shifted.
     """
-    embedding, mass = _read_jets(channel)
     ratios = _compute_kind_ratios(embedding, mass)
     quantiles = calibration["ratio_quantiles"]
     shifts = load_weights()["background_quantiles"] - quantiles
     for kind in range(1, len(KINDS)):
         ratios[..., kind] += np.interp(ratios[..., kind], quantiles[:, kind], shifts[:, kind])
-    return {"embedding": embedding, "kind_ratios": ratios, "tags": _group_by_prongs(ratios)}
+    return ratios
 
 
 def _group_by_prongs(kind_ratios: Array) -> Array:

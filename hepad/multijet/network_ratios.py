@@ -37,7 +37,7 @@ GROUPS = {
 _MEMBERS = np.array(
     [[decay in decays for decay in DECAY_PRONGS] + [not decays] for decays in GROUPS.values()]
 )
-_STATE_COUNT = len(PLAIN_KINDS) + len(GROUPS) * _GRID_SIZE
+STATE_COUNT = len(PLAIN_KINDS) + len(GROUPS) * _GRID_SIZE
 _GRID_ERROR = 0.03  # in ln(mass): a true mass lies between grid points, and the jet mass scale is uncertain
 _LOG_NORMALISATION = np.log(np.ptp(_LOG_GRID) / np.sqrt(2 * np.pi))  # a Gaussian's, over a flat prior's
 # In ln(mass), of a daughter over its jet. A decay that left the jet also left the peak of the dijet mass.
@@ -68,7 +68,7 @@ def compute_pair_ratios(covariates: NetworkCovariates, common: Array, pairs: Sta
     by_state = StatePairs(
         pairs.first[order], pairs.second[order], pairs.min_log_ratio[order].astype(np.float32)
     )
-    offsets = by_state.first.searchsorted(np.arange(_STATE_COUNT + 1))
+    offsets = by_state.first.searchsorted(np.arange(STATE_COUNT + 1))
     batches = []
     for start in range(0, len(common), _BATCH_EVENTS):
         rows = slice(start, start + _BATCH_EVENTS)
@@ -86,6 +86,13 @@ def compute_pair_ratios(covariates: NetworkCovariates, common: Array, pairs: Sta
         LogRatios(joined.indices[low:high], joined.values[low:high])
         for low, high in pairwise(bounds.tolist())
     ]
+
+
+def compute_state_ratios(embedding: Array, jet_mass: Array, kind_ratios: Array) -> Array:
+    """Return (event, jet, state) of log-likelihood ratios, for the fields of a `NetworkCovariates`."""
+    ratios = np.empty((*jet_mass.shape, STATE_COUNT), np.float32)
+    _fill_all_states(kind_ratios, _compute_mixtures(embedding, jet_mass, kind_ratios), ratios)
+    return ratios
 
 
 @kernel
@@ -162,14 +169,22 @@ def _fill_states(kind_ratios: Array, mixture: Array, by_decay: Array, states: Ar
 
 
 @kernel
+def _fill_all_states(kind_ratios: Array, mixtures: Array, ratios: Array) -> None:
+    by_decay = np.empty((mixtures.shape[3], _GRID_SIZE), np.float32)
+    for event in range(len(ratios)):
+        for jet in range(2):
+            _fill_states(kind_ratios[event, jet], mixtures[event, jet], by_decay, ratios[event, jet])
+
+
+@kernel
 def _find_candidates(
     kind_ratios: Array, mixtures: Array, common: Array, pairs: StatePairs, offsets: Array
 ) -> tuple[Array, Array, Array]:
     """Return the hypothesis, event and ratio of each candidate. `offsets` delimit `pairs` by first state."""
     by_decay = np.empty((mixtures.shape[3], _GRID_SIZE), np.float32)
-    heavy = np.empty(_STATE_COUNT, np.float32)
-    light = np.empty(_STATE_COUNT, np.float32)
-    minima = np.full(_STATE_COUNT, np.inf, np.float32)
+    heavy = np.empty(STATE_COUNT, np.float32)
+    light = np.empty(STATE_COUNT, np.float32)
+    minima = np.full(STATE_COUNT, np.inf, np.float32)
     for pair in range(len(pairs.first)):
         minima[pairs.first[pair]] = min(minima[pairs.first[pair]], pairs.min_log_ratio[pair])
     hypotheses = [np.uint16(0)][:0]
@@ -178,7 +193,7 @@ def _find_candidates(
     for event in range(len(common)):
         heavy_highest = _fill_states(kind_ratios[event, 0], mixtures[event, 0], by_decay, heavy)
         light_highest = _fill_states(kind_ratios[event, 1], mixtures[event, 1], by_decay, light)
-        for state in range(_STATE_COUNT):
+        for state in range(STATE_COUNT):
             as_heavy = heavy[state] + common[event]
             as_light = light[state] + common[event]
             if max(as_heavy + light_highest, as_light + heavy_highest) <= minima[state]:

@@ -63,7 +63,7 @@ def _list_tests(hunt: Hunt) -> Iterator[tuple[str, str, SelectionResult]]:
     for result in hunt.completed_results:
         for channel in result.channels:
             method = format_source(hunt, result.method, channel.channel)
-            for trial in channel.tests:
+            for trial in (trial for trial in channel.tests if trial.checks):
                 for test in (trial, *trial.further):
                     window = append_unit(format_window(test.hunt.bump.window), channel.variable)
                     yield method, f"{test.selection}, at {window}" if trial.further else test.selection, test

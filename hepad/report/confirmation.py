@@ -31,8 +31,9 @@ def build_confirmation_report(confirmation: Confirmation) -> Iterator[Block]:
         f"{_HEADLINES[verdict]}: {format_significance(bump.local)} at {window}", 1, verdict != "none"
     )
     yield Paragraph(confirmation.label, "note")
+    source = "independent jets give" if finding.test.double_tag else "the side bands predict"
     yield Paragraph(
-        f"The window holds {bump.observed:,} selected events, where the side bands predict "
+        f"The window holds {bump.observed:,} selected events, where {source} "
         f"{format_expected(confirmation.hunt)}: {format_p_value(bump.local)}. "
         "The selection and the window were frozen before these events were read. This is one test, so no "
         "look-elsewhere effect applies, and the background is fitted to these events alone."
@@ -52,14 +53,15 @@ def build_confirmation_report(confirmation: Confirmation) -> Iterator[Block]:
     yield Plot(
         figure,
         "The independent events that pass the frozen selection, and each bin's significance. The best window "
-        f"is the first sample's. {SIGNIFICANCE_NOTE}",
+        f"is the first sample's. {'' if finding.test.double_tag else SIGNIFICANCE_NOTE}",
     )
     yield Paragraph(SIGMA_EXPLANATION, "note")
-    yield Table(
-        ("Check", "Value", "Limit"),
-        [(check.name, f"{check.value:.2f}", f"{check.limit:.2f}") for check in confirmation.checks],
-        [index for index, check in enumerate(confirmation.checks) if not check.passed],
-    )
+    if confirmation.checks:
+        yield Table(
+            ("Check", "Value", "Limit"),
+            [(check.name, f"{check.value:.2f}", f"{check.limit:.2f}") for check in confirmation.checks],
+            [index for index, check in enumerate(confirmation.checks) if not check.passed],
+        )
     yield Table(
         ("Events that are", "Number"), [(step, f"{n:,}") for step, n in confirmation.cut_flow.items()]
     )

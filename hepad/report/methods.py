@@ -38,7 +38,7 @@ def build_methods_section(hunt: Hunt) -> Iterator[Block]:
         "distance of a spectrum from the uncut one. A spectrum shows the data (points), the background (line "
         "and band), the best window (orange), masks (grey) and intervals left out (hatched); isolated events "
         "at its ends are not drawn. The toys' test statistic and the tomography, which draws each window at "
-        "its local p-value, are those of the best selection.",
+        "its local p-value, are those of the best selection that is no double tag.",
         "note",
     )
     for result in hunt.completed_results:
@@ -50,7 +50,8 @@ def _build_channel_section(name: str, result: ChannelResult) -> Iterator[Block]:
     yield Heading(name, 3)
     yield _tabulate_tests(result)
     yield from _list_notes(result.tests, result.variable)
-    best = result.best.hunt
+    with_toys = [test for test in result.iterate_results() if not test.double_tag]
+    best = min(with_toys, key=lambda test: test.validated_p_value.log_p).hunt
     plotters: list[PanelPlotter] = [
         *(partial(_plot_test, test=test, variable=result.variable) for test in result.tests),
         partial(plot_statistic, toys=best.toy_statistics, statistic=-best.bump.local.log_p),
@@ -116,7 +117,9 @@ def _list_notes(tests: Sequence[SelectionResult], variable: Variable) -> Iterato
 
 def _plot_test(axes: Axes, test: SelectionResult, variable: Variable) -> None:
     plot_selection(axes, test, variable)
-    if not test.survey:  # a scan's description is too long for a title
+    if test.double_tag:
+        axes.set_title("double tag")
+    elif not test.survey:  # a scan's description is too long for a title
         axes.set_title(shorten_label(test.selection))
 
 

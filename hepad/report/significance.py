@@ -54,9 +54,9 @@ def build_significance_section(hunt: Hunt) -> Iterator[Block]:
     yield from draw_panel_rows(plotters, caption, 1, 2.5, left=0.8, right=1.45)
     has_scan = any(entry.best.survey for results in by_channel.values() for entry in results.values())
     yield Paragraph(
-        "Each search is one cut, fold or mass segment. The significances are those of the best search, "
-        "before the correction for the others. The trials factor is the number of independent tests that "
-        "would turn its local p-value into its global one."
+        "Each search is one cut, fold or mass segment, or all double tags. The significances are those of "
+        "the best search, before the correction for the others. The trials factor is the number of "
+        "independent tests that would turn its local p-value into its global one."
         + " A scan weights its tests, so its leading test need not have the lowest local p-value."
         * has_scan,
         "note",
@@ -72,7 +72,7 @@ def compute_local_significances(result: ChannelResult) -> tuple[Array, Array]:
 
     Bins that overlap a mask hold NaN, as do those before the first window's centre and after the last.
     """
-    tests = list(result.iterate_results())
+    tests = [test for test in result.iterate_results() if not test.double_tag or test.peak_mass]
     tomographies = [test.survey.tomography if test.survey else test.hunt.tomography for test in tests]
     # A window that was tested by likelihood ratio has a lower p-value than its tomography shows.
     bumps = [(*test.hunt.bump.window, test.hunt.bump.local.log_p) for test in tests]
@@ -82,8 +82,9 @@ def compute_local_significances(result: ChannelResult) -> tuple[Array, Array]:
         for name in ("low", "high", "log_p")
     )
     # The side bands of different segments may have different edges, but their windows align.
-    edges = np.unique(np.r_[low, high]) if len(result.tests) > 1 else tests[0].hunt.spectrum.edges
-    first, last = np.searchsorted(edges, low), np.searchsorted(edges, high) - 1
+    is_segmented = sum(not test.double_tag for test in result.tests) > 1
+    edges = np.unique(np.r_[low, high]) if is_segmented else tests[0].hunt.spectrum.edges
+    first, last = np.searchsorted(edges, low), np.searchsorted(edges, high).clip(max=len(edges) - 1) - 1
     z = np.zeros(len(edges) - 1)
     for centres in ((first + last) // 2, (first + last + 1) // 2):
         np.maximum.at(z, centres, -special.ndtri_exp(log_p))
@@ -123,7 +124,9 @@ def _tabulate_trials(hunt: Hunt) -> Block:
     for result in hunt.completed_results:
         for channel in result.channels:
             best = channel.best.hunt
-            test_count = sum(test.survey.test_count for test in channel.tests if test.survey)
+            test_count = sum(
+                survey.test_count for test in channel.tests if (survey := test.survey or test.double_tag)
+            )
             rows.append(
                 (
                     format_source(hunt, result.method, channel.channel),

@@ -13,6 +13,7 @@ from hepad.report.figures import BLUE, GREY, ORANGE, RED, add_lower_panel, escap
 from hepad.report.ticks import set_log_count_axis, set_mass_axis, set_significance_axis
 from hepad.stats.bumphunter import BumpHunt, Histogram, Injection
 from hepad.stats.goodness import compute_pulls
+from hepad.stats.permutation import INDEPENDENT_JETS
 
 PULL_PANEL_FRACTION = 0.24
 SIGNIFICANCE_NOTE = (  # for a spectrum that is drawn with its side-band fit
@@ -64,7 +65,8 @@ def find_filled_bins(hunt: BumpHunt, windows: Sequence[Interval] = ()) -> slice:
 def plot_data_and_background(axes: Axes, hunt: BumpHunt, bins: slice, windows: Sequence[Interval]) -> None:
     """Draw the `bins` of `hunt` on `axes`, with the background's uncertainty band, and shade `windows`."""
     edges, observed, expected, error = _read_bins(hunt, bins)
-    label = "Side-band fit" if hunt.background else "Background"
+    is_fitted = hunt.background is not None and hunt.spectrum.background != INDEPENDENT_JETS
+    label = "Side-band fit" if is_fitted else "Background"
     axes.stairs(expected, edges, baseline=None, color=BLUE, linewidth=1.1, label=label, zorder=4)
     if error.any():
         band: dict[str, Any] = {"color": BLUE, "alpha": 0.3, "linewidth": 0, "label": "Uncertainty"}

@@ -10,15 +10,21 @@ def format_verdict(summary: dict[str, Any], names_variable: bool = False) -> str
     window = "{window[0]:g} to {window[1]:g} ({observed} events, {expected:.1f} expected)".format_map(summary)
     reason = f"; {summary['reason']}" if summary["reason"] else ""
     variable = f"{summary['variable']} " if names_variable else ""
-    shape = ", with no peak: it grows towards high mass" if summary.get("is_tail") else ""
+    shape = "" if summary.get("has_peak", True) else ", with no peak"
+    if summary.get("is_tail"):
+        shape = ", with no peak: it grows towards high mass"
     return f"{summary['verdict']}: {bound}{significance}, in {variable}{window}{shape}{reason}"
 
 
 def format_excesses(summary: dict[str, Any]) -> list[str]:
-    """Return a line for the verdict of `summary`, and one for each of its further excesses."""
+    """Return a line for the verdict of `summary`, then for each further excess and known process."""
     names_variable = summary.get("variable_count", 1) > 1
     further = [f"also {format_verdict(excess, names_variable)}" for excess in summary["excesses"][1:]]
-    return [format_verdict(summary, names_variable), *further]
+    known = [
+        "note: an excess is compatible with {compatible_with}, and is no claim".format_map(process)
+        for process in summary.get("known_processes", ())
+    ]
+    return [format_verdict(summary, names_variable), *further, *known]
 
 
 def format_coverage(summary: dict[str, Any]) -> list[str]:

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from hepad.objects.regions import INCLUSIVE_REGION
 from hepad.report.document import Block, Heading, Paragraph, Plot, Table
+from hepad.report.double_tags import build_jet_mass_plot, build_known_processes_section, explain_background
 from hepad.report.eras import build_eras_section
 from hepad.report.figures import create_figure, shorten_label
 from hepad.report.formatting import (
@@ -51,7 +52,10 @@ def build_verdict_section(hunt: Hunt) -> Iterator[Block]:
         yield Paragraph(f"No claim can be made: {check}.", "warning")
     yield Paragraph(" ".join(_explain_finding(finding, len(excesses))))
     yield Paragraph(" ".join(_explain_significance(finding)))
-    figure, (axes,) = create_figure(panel_height=3.9 if len(excesses) > 1 else 4.6)
+    yield from build_known_processes_section(hunt)
+    yield from (jet_mass_plot := list(build_jet_mass_plot(finding.test)))
+    height = 3.9 if len(excesses) > 1 else 4.6
+    figure, (axes,) = create_figure(panel_height=2.9 if jet_mass_plot else height)
     spectrum_plot = Plot(figure, _format_caption(finding, plot_leading_spectrum(axes, hunt)))
     if count_quantities(hunt.results) > 1:
         yield from (*build_overview_section(hunt), *_build_excess_section(hunt), spectrum_plot)
@@ -91,10 +95,16 @@ def _build_excess_section(hunt: Hunt) -> Iterator[Block]:
 
 def _format_peak_mass(finding: Finding) -> str:
     mass = finding.test.peak_mass
-    return "" if mass is None else format_mass(mass, finding.test.hunt.bump.window, finding.variable)
+    if mass is None:
+        return "" if finding.test.has_peak else "no peak"
+    return format_mass(mass, finding.test.hunt.bump.window, finding.variable)
 
 
 def _format_title(finding: Finding, excess_count: int) -> str:
+    if finding.is_claim and finding.test.is_spread:
+        significance = format_significance(finding.global_p)
+        subject = f"an excess with no peak in {finding.variable.column}"
+        return f"{finding.verdict.capitalize()}: {subject}, {significance} global"
     if not finding.is_claim or finding.test.peak_mass is None:
         return format_headline(finding)
     peaks = "a peak" if excess_count < 2 else f"{excess_count} peaks, the strongest"
@@ -113,14 +123,21 @@ def _explain_finding(finding: Finding, excess_count: int) -> Iterator[str]:
         if test.hunt.is_tail:
             yield f"{spectrum} has an excess with no peak, which grows towards high mass.{count}"
             yield "It rests on the given background's shape, whose systematic errors are not modelled."
+        elif test.is_spread:
+            yield f"{spectrum} has an excess with no peak, so it has no resonance mass.{count}"
+            yield "A detector effect that shows only inside the two jets would look the same."
         else:
-            yield f"{spectrum} has a peak above a smooth background.{count}"
+            background = "the background" if test.double_tag else "a smooth background"
+            yield f"{spectrum} has a peak above {background}.{count}"
     else:
         if finding.verdict == "none":
             yield "The data are compatible with a smooth background."
         yield f"{spectrum} has the leading excess."
     source = "the side bands predict" if test.hunt.background else "the background model gives"
+    source = "independent jets give" if test.double_tag else source
     yield f"The window {window} holds {bump.observed:,} events, where {source} {format_expected(test.hunt)}."
+    if test.double_tag:
+        yield explain_background(test.double_tag)
     if artefacts := format_exclusions(test, variable):
         yield f"The spectrum also has these artefacts, which are no claim: {artefacts}."
     masses = [
@@ -138,7 +155,8 @@ def _explain_significance(finding: Finding) -> Iterator[str]:
     yield f"The local significance is {format_significance(test.hunt.bump.local)}."
     if finding.verdict == "invalid":
         return
-    scan = f" (this scan alone has {test.survey.test_count:,} tests)" if test.survey else ""
+    survey = test.survey or test.double_tag
+    scan = f" (this scan alone has {survey.test_count:,} tests)" if survey else ""
     parts = "eras or channels" if test.eras else "channels"
     combination = f", and with the {parts} combined" if finding.combined else ""
     yield (
@@ -158,6 +176,8 @@ def _format_event_counts(finding: Finding) -> str:
     events = f"{region_name} events" if is_named else "events"
     if test.rows is None:
         return f"all {events}"
+    if test.double_tag:
+        return f"the {len(test.rows):,} {events} whose two jets have the tags “{test.double_tag.hypothesis}”"
     if isinstance(test.definition, ScanSelection):
         hypothesis = test.definition.hypothesis.description
         return f"the {len(test.rows):,} {events} that best match the signal hypothesis “{hypothesis}”"
@@ -169,12 +189,16 @@ def _format_caption(finding: Finding, plotted_bins: slice) -> str:
     observed = test.hunt.spectrum.observed
     sentences = [
         f"The spectrum of the leading selection ({finding.method}: {test.selection}), and each bin's "
-        f"significance. The background ({test.hunt.spectrum.background}) is fitted "
-        f"{'without' if test.hunt.background else 'with'} the window."
+        "significance."
     ]
+    if not test.double_tag:
+        fitted_bins = "without" if test.hunt.background else "with"
+        sentences.append(
+            f"The background ({test.hunt.spectrum.background}) is fitted {fitted_bins} the window."
+        )
     if test.hunt.goodness:
         sentences.append(f"The fit has {test.hunt.goodness}.")
-    if test.hunt.background and not test.hunt.background.model_error:
+    if test.hunt.background and not (test.hunt.background.model_error or test.double_tag):
         sentences.append(SIGNIFICANCE_NOTE)
     if hidden_count := int(observed.sum() - observed[plotted_bins].sum()):
         sentences.append(f"Isolated events outside the axis: {hidden_count:,}.")

@@ -64,7 +64,7 @@ def list_closures(hunted: HuntContext, segments: list[Segment]) -> Iterator[Clos
                 pulls = [_compute_sideband_pulls(test, rng) for test in entry.tests]
                 entries.append((f"{INCLUSIVE}, {entry.channel}", _UNCUT_REGIONS, pulls))
             elif entry.scores and entry.ranking is not None:
-                ranges = {tuple(test.hunt.spectrum.edges) for test in entry.tests}
+                ranges = {tuple(test.hunt.spectrum.edges) for test in entry.tests if not test.double_tag}
                 channel = hunted.channels[entry.channel]
                 channel = channel.take(np.isin(channel.rows, entry.ranking))
                 ranks = np.empty(len(channel))

@@ -18,6 +18,8 @@ from hepad.review.spectra import fit_cut_spectrum
 from hepad.search.binning import MIN_EVENTS, MIN_UNCUT_EVENTS
 from hepad.search.frozen_spectrum import FrozenFrame
 from hepad.search.hunt import format_label
+from hepad.search.independence.prediction import make_bump_hunt
+from hepad.search.independence.selection import DoubleTagSelection
 from hepad.search.selections import ScoreSelection
 from hepad.search.verdict import Finding
 from hepad.stats.bumphunter import Bump, BumpHunt, Histogram, Tomography, summarise_bump
@@ -92,27 +94,16 @@ def confirm_finding(hunted: HuntContext, events: Dataset) -> Confirmation:
     events = exclude_trigger_steps(events, hunted.analysis)[0]
     channel = select_channel(events, *hunted.analysis.find_channel(finding.channel))
     try:
-        spectrum = _fit_selection(hunted, channel)
+        if isinstance(definition := finding.test.definition, DoubleTagSelection):
+            hunt, next_log_p = _test_double_tag(hunted, channel, definition)
+        else:
+            hunt, next_log_p = _test_window(hunted, _fit_selection(hunted, channel))
     except Unsupported as reason:
         shared = (
             f" ({overlap.is_repeated.sum():,} events were in the first sample)"
             * overlap.is_repeated.any().item()
         )
         raise InputError(f"{files}: {reason}{shared}") from None
-    window = finding.test.hunt.bump.window
-    inside = select_bins(spectrum.edges, [window]) & spectrum.included
-    observed = int(spectrum.observed[inside].sum())
-    local = PValue(compute_fixed_window_log_p(spectrum, inside, observed))
-    bump = Bump((window,), observed, float(spectrum.expected[inside].sum()), local)
-    no_toys = Histogram(np.zeros(1), np.zeros(0))
-    tomography = Tomography(*np.array([[window.low], [window.high], [bump.local.log_p]]))
-    # A first sample with several excesses has them in the second too.
-    others = [other.test.hunt.bump.window for other in hunted.hunt.excesses if other.test is not finding.test]
-    if spectrum.model.peaks:
-        goodness = measure_goodness(spectrum.solution, spectrum.counts)
-    else:
-        goodness = measure_sideband_goodness(spectrum, bump, others)
-    background = predict_window(spectrum, window)
     return Confirmation(
         finding=finding,
         first_label=hunted.hunt.label,
@@ -122,10 +113,45 @@ def confirm_finding(hunted: HuntContext, events: Dataset) -> Confirmation:
         cut_flow=events.cut_flow,
         overlap_count=int(overlap.is_repeated.sum()),
         notes=(overlap.note, *events.notes),
-        hunt=BumpHunt(spectrum, bump, bump.local, no_toys, tomography, background, _ROUTE, goodness),
-        next_p=math.exp(compute_fixed_window_log_p(spectrum, inside, observed + 1)),
-        checks=(check_goodness(goodness), *events.checks),
+        hunt=hunt,
+        next_p=math.exp(next_log_p),
+        checks=(check_goodness(hunt.goodness), *events.checks) if hunt.goodness else events.checks,
     )
+
+
+def _test_window(hunted: HuntContext, spectrum: Spectrum) -> tuple[BumpHunt, float]:
+    """Return the test of the leading window of `hunted` in `spectrum`, and ln(p) of one more event."""
+    finding = hunted.hunt.finding
+    window = finding.test.hunt.bump.window
+    inside = select_bins(spectrum.edges, [window]) & spectrum.included
+    observed = int(spectrum.observed[inside].sum())
+    local = PValue(compute_fixed_window_log_p(spectrum, inside, observed))
+    bump = Bump((window,), observed, float(spectrum.expected[inside].sum()), local)
+    no_toys = Histogram(np.zeros(1), np.zeros(0))
+    tomography = Tomography(*np.array([[window.low], [window.high], [bump.local.log_p]]))
+    # A first sample with several excesses has them in the second too.
+    others = [
+        other.test.hunt.bump.window
+        for other in hunted.hunt.excesses
+        if other.test is not finding.test and not other.test.is_spread
+    ]
+    if spectrum.model.peaks:
+        goodness = measure_goodness(spectrum.solution, spectrum.counts)
+    else:
+        goodness = measure_sideband_goodness(spectrum, bump, others)
+    background = predict_window(spectrum, window)
+    hunt = BumpHunt(spectrum, bump, bump.local, no_toys, tomography, background, _ROUTE, goodness)
+    return hunt, compute_fixed_window_log_p(spectrum, inside, observed + 1)
+
+
+def _test_double_tag(
+    hunted: HuntContext, channel: Channel, definition: DoubleTagSelection
+) -> tuple[BumpHunt, float]:
+    """Return the test of the leading `definition` of `hunted` in `channel`, and ln(p) of one more event."""
+    finding = hunted.hunt.finding
+    search, test = definition.make_search(channel, hunted.load_context(finding.method, finding.channel))
+    hunt = make_bump_hunt(search, test)
+    return hunt, search.compute_local_p(test, hunt.bump.observed + 1).log_p
 
 
 def _require_same_range(hunted: HuntContext, events: Dataset) -> None:
@@ -163,5 +189,6 @@ def _fit_selection(hunted: HuntContext, channel: Channel) -> Spectrum:
     is_passing = definition.compute_mask(channel, hunted.load_context(finding.method, finding.channel))
     if isinstance(definition, ScoreSelection):
         return refit_structure(fit_cut_spectrum(channel, is_passing, first.edges), first)
+    assert not isinstance(definition, DoubleTagSelection)
     frame = FrozenFrame(channel, definition.frame, hunted.settings.seed)
     return frame.fit_selection(is_passing, finding.test.hunt.bump.window)

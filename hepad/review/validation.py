@@ -120,11 +120,10 @@ def _list_blind_checks(hunted: HuntContext) -> Iterator[tuple[str, Check]]:
     yield from (("all events", check) for check in hunted.dataset.checks)
     for result in hunted.hunt.completed_results:
         for channel in result.channels:
-            for number, test in enumerate(channel.tests, 1):
+            tests = [test for test in channel.tests if not test.double_tag]
+            for number, test in enumerate(tests, 1):
                 # A scan's selection is named after its most significant test.
-                suffix = (
-                    f", {test.selection}" if channel.scores else f", part {number}" * (len(channel.tests) > 1)
-                )
+                suffix = f", {test.selection}" if channel.scores else f", part {number}" * (len(tests) > 1)
                 name = f"{result.method}, {channel.channel}{suffix}"
                 yield from ((name, check) for check in test.checks if check.name in _BLIND_CHECKS)
 

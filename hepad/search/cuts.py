@@ -11,6 +11,7 @@ from hepad.scoring.metrics import compute_js_distance
 from hepad.search.binning import MIN_EVENTS, split_search_range
 from hepad.search.constant_cut import run_constant_cut
 from hepad.search.execution import ChannelJob
+from hepad.search.independence.excesses import add_double_tags
 from hepad.search.leakage import reveals_mass
 from hepad.search.results import ChannelResult, ScoreSummary, SelectionResult
 from hepad.search.scores import Scores, rank_scores
@@ -36,7 +37,7 @@ def search_percentiles(job: ChannelJob) -> ChannelResult:
     edges = max(segments, key=lambda edges: np.histogram(channel.mass, edges)[0].sum())
     return ChannelResult(
         channel.name,
-        tests,
+        add_double_tags(job, tests),
         ranking=channel.rows[np.argsort(-scores.ranks)],
         scores=_summarise_scores(scores, channel.mass, edges),
         features=tuple(scores.columns),

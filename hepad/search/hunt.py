@@ -21,10 +21,20 @@ from hepad.search.frozen import FrozenModels
 from hepad.search.methods import Method, resolve_methods
 from hepad.search.results import MethodResult
 from hepad.search.settings import HuntSettings
-from hepad.search.verdict import Finding, count_quantities
+from hepad.search.verdict import Finding, count_quantities, list_known_excesses
 
 logger = logging.getLogger(__name__)
 
+_KNOWN_KEYS = (
+    "method",
+    "channel",
+    "selection",
+    "masses",
+    "observed",
+    "expected",
+    "expected_error",
+    "local_z",
+)
 _PACKAGES = ("numpy", "scipy", "numba", "torch", "nflows", "lightgbm")
 
 
@@ -75,6 +85,11 @@ class Hunt:
         return [entry.resolve_finding(self.results) for entry in self.findings.excesses]
 
     @property
+    def known_excesses(self) -> list[Finding]:
+        """The excesses that a Standard Model process explains, one for each. They are no claims."""
+        return list_known_excesses(self.results)
+
+    @property
     def label(self) -> str:
         """The text that names the data on every page."""
         return format_label(self.title, self.simulated)
@@ -104,6 +119,7 @@ class Hunt:
         """Return the content of `result.json`."""
         return self.finding.summary() | {
             "excesses": [finding.summary() for finding in self.excesses],
+            "known_processes": [_summarise_known_excess(finding) for finding in self.known_excesses],
             "methods": {method: finding.summary() for method, finding in self.method_findings.items()},
             "left_out": {result.method: result.left_out for result in self.results if result.left_out},
             "spectrum_count": len({entry.channel for result in self.results for entry in result.channels}),
@@ -118,6 +134,11 @@ class Hunt:
             "title": self.title,
             "simulated": self.simulated,
         }
+
+
+def _summarise_known_excess(finding: Finding) -> dict[str, Any]:
+    summary = finding.summary()
+    return {"compatible_with": finding.test.known_process} | {key: summary[key] for key in _KNOWN_KEYS}
 
 
 @dataclass

@@ -7,6 +7,7 @@ from typing import Any
 from hepad.analysis.variable import Variable
 from hepad.core.types import Array, Interval
 from hepad.search.combination.era_excess import EraExcess
+from hepad.search.independence.shape import JetMassSample
 from hepad.search.selections import Selection
 from hepad.stats.bumphunter import Bump, BumpHunt, Histogram, Tomography
 from hepad.stats.checks import Check
@@ -49,6 +50,18 @@ class ScanSurvey:
 
 
 @dataclass(frozen=True)
+class DoubleTagSummary:
+    """What a test against the background of independent jets adds to its spectrum."""
+
+    hypothesis: str  # in words
+    test_count: int  # of its trial
+    non_closure: float  # the factor on the prediction
+    non_closure_error: float  # relative
+    activity_class_count: int
+    jet_masses: JetMassSample | None = None  # None below 3 sigma global
+
+
+@dataclass(frozen=True)
 class SelectionResult:
     """One spectrum, or the best of one scan's, with its significance and the checks of its background."""
 
@@ -65,6 +78,10 @@ class SelectionResult:
     exclusions: tuple[Exclusion, ...] = ()  # bins that were left out
     survey: ScanSurvey | None = None
     eras: tuple[EraExcess, ...] = ()  # its own first, then each other that has a background for its window
+    trials_weight: float = 1.0  # among the trials of its method and channel
+    double_tag: DoubleTagSummary | None = None
+    known_process: str = ""  # the Standard Model process that explains the excess
+    known: tuple[SelectionResult, ...] = ()  # the excesses of the same trial with a `known_process`
 
     @classmethod
     def from_search(cls, selection: str, search: SpectrumSearch, **fields: Any) -> SelectionResult:
@@ -76,6 +93,16 @@ class SelectionResult:
             for test in search.tests
         )
         return replace(leading, further=tuple(further))
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether this is an excess of double tags with no peak in the searched mass."""
+        return self.double_tag is not None and bool(self.masses) and self.peak_mass is None
+
+    @property
+    def has_peak(self) -> bool:
+        """False for an excess that grows towards high mass, or that is spread over the masses."""
+        return not (self.is_spread or self.hunt.is_tail)
 
     @property
     def failures(self) -> list[Check]:

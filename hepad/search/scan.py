@@ -6,6 +6,7 @@ from hepad.analysis.channel import Channel
 from hepad.core.types import Array
 from hepad.search.binning import BinnedEvents
 from hepad.search.execution import ChannelJob
+from hepad.search.independence.excesses import add_double_tags
 from hepad.search.results import ChannelResult
 from hepad.search.scanning.clusters import compute_cluster_evidence
 from hepad.search.scanning.ranked_search import RankedHypotheses, search_rankings
@@ -23,7 +24,8 @@ def search_hypotheses(job: ChannelJob) -> ChannelResult:
         results.append(search_rankings(job, binned, candidates))
     ranking = min(results, key=lambda result: result[0].validated_p_value.log_p)[1]
     features = tuple(get_scan_model(channel).list_columns(channel))
-    return ChannelResult(channel.name, tuple(test for test, _ in results), ranking, features=features)
+    trials = add_double_tags(job, tuple(test for test, _ in results))
+    return ChannelResult(channel.name, trials, ranking, features=features)
 
 
 def rank_hypotheses(channel: Channel, binned: BinnedEvents, frame: CovariateFrame) -> RankedHypotheses:

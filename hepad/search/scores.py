@@ -18,10 +18,11 @@ from hepad.scoring.quantiles import apply_rank_knots, compute_normal_ranks, fill
 from hepad.scoring.scorer import Sample
 from hepad.search.binning import MIN_EVENTS
 from hepad.search.frozen import FrozenModels, freeze_models
+from hepad.search.independence.jet_scores import compute_jet_scores
 from hepad.search.methods import Method
 from hepad.search.settings import HuntSettings
 
-_ARRAYS = ("raw", "ranks", "knots", "reference_ranks")
+_ARRAYS = ("raw", "ranks", "knots", "reference_ranks", "jet_scores")
 _NOTES = ("columns", "excluded_features", "histories", "drift")
 
 
@@ -37,11 +38,14 @@ class Scores:
     excluded_features: dict[str, str] = field(default_factory=dict)
     histories: list[dict[str, list[float]]] = field(default_factory=lambda: [{}])
     drift: dict[str, float] = field(default_factory=dict)
+    jet_scores: Array = field(default_factory=lambda: np.zeros((0, 2)))  # (event, jet), for double tags
 
     def restrict(self, members: RegionEvents, subset: RegionEvents) -> Scores:
         """Return the scores of `subset`, given that these are the scores of `members`."""
         is_kept = np.isin(members.rows, subset.rows, kind="table")
         scores = replace(self, raw=self.raw[is_kept], ranks=self.ranks[is_kept])
+        if len(self.jet_scores):
+            scores = replace(scores, jet_scores=self.jet_scores[is_kept])
         if members.reference is None or subset.reference is None:
             return scores
         is_kept = np.isin(members.reference.rows, subset.reference.rows, kind="table")
@@ -82,6 +86,8 @@ def score_region(
     )
     notes: dict[str, Any] = {"histories": [scorer.history for scorer in models.scorers], "drift": drift}
     notes |= {"columns": columns or [method.inputs], "excluded_features": members.excluded_features}
+    if (pair_model := members.region.pair_model) and set(members.region.embedding_features) & set(columns):
+        notes["jet_scores"] = compute_jet_scores(features, frozen, pair_model)
     return Scores(**vars(scores) | notes), frozen
 
 

@@ -14,6 +14,7 @@ from hepad.core.files import decode_arrays
 from hepad.core.types import Array, Interval
 from hepad.search.binning import BinnedEvents, MassGrid
 from hepad.search.frozen import FrozenModels
+from hepad.search.independence.selection import DoubleTagSelection
 from hepad.search.methods import Method
 from hepad.search.scanning.ranking import draw_tie_breakers, get_scan_model
 from hepad.search.scores import apply_fold_knots, read_inputs
@@ -113,7 +114,9 @@ class ClassifierSelection:
         return is_covered & covariates.compute_acceptance(for_classifier=True) & is_above
 
 
-Selection = Annotated[ScoreSelection | ScanSelection | ClassifierSelection, Field(discriminator="kind")]
+Selection = Annotated[
+    ScoreSelection | ScanSelection | ClassifierSelection | DoubleTagSelection, Field(discriminator="kind")
+]
 
 
 def compute_scores(channel: Channel, covariates: Covariates, hypothesis: Hypothesis) -> Array:

@@ -1,5 +1,6 @@
 """How the tests of a hunt combine into one verdict, corrected for the look-elsewhere effect."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -15,6 +16,8 @@ from hepad.stats.significance import PValue, Verdict, apply_sidak_correction, co
 
 _COMBINED_WEIGHT = 0.5  # the trials weight of the channels' combination
 _SINGLE_ERA_SHARE = 0.2  # of a test's error rate; the rest is for a signal that all eras share
+_JET_MASS_KEYS = ("heavy_jet_mass", "light_jet_mass")
+_JET_MASS_TOLERANCE = 0.2  # relative
 _APPEARANCE_KEYS = ("variable", "channel", "method", "selection", "mass", "window", "global_z")
 
 
@@ -57,6 +60,7 @@ class Finding:
             "selection": self.test.selection,
             "masses": self.test.masses,
             "mass": self.test.peak_mass,
+            "has_peak": self.test.has_peak,
             **summarise_bump(self.test.hunt, self.global_p),
             "checks": [check.summarise_check() for check in self.test.checks],
             "exclusions": [{"interval": list(e.interval), "reason": e.reason} for e in self.test.exclusions],
@@ -136,6 +140,9 @@ def list_excesses(
     def is_same_excess(first: _Candidate, second: _Candidate) -> bool:
         if first.trial is second.trial:
             return first.finding.test is second.finding.test
+        if explains is not None and (first.finding.test.is_spread or second.finding.test.is_spread):
+            findings = first.finding, second.finding
+            return _have_same_jet_masses(*findings) or explains(*findings) or explains(*reversed(findings))
         return _have_same_window(first.finding, second.finding)
 
     def belongs_to(group: list[_Candidate], claim: _Candidate) -> bool:
@@ -153,6 +160,24 @@ def list_excesses(
         else:
             groups.append([claim])
     return [_attach_appearances([entry.finding for entry in group]) for group in groups]
+
+
+def list_known_excesses(results: Sequence[MethodResult]) -> list[Finding]:
+    """Return the most significant excess for each Standard Model process that `results` name.
+
+    Its p-value is corrected for the tests of its own trial alone.
+    """
+    findings = [
+        Finding(result.method, channel.channel, channel.variable, test, test.hunt.global_p)
+        for result in results
+        for channel in result.channels
+        for trial in channel.tests
+        for test in trial.known
+    ]
+    by_process: dict[str, Finding] = {}
+    for finding in sorted(findings, key=lambda finding: finding.global_p.log_p):
+        by_process.setdefault(finding.test.known_process, finding)
+    return list(by_process.values())
 
 
 def _attach_appearances(findings: Sequence[Finding]) -> Finding:
@@ -196,7 +221,7 @@ def _iterate_channel_candidates(method: str, result: ChannelResult) -> Iterator[
     for trial in result.tests:
         for test in (trial, *trial.further):
             finding = Finding(method, result.channel, result.variable, test, test.validated_p_value)
-            share = 1 / len(result.tests)
+            share = trial.trials_weight / sum(other.trials_weight for other in result.tests)
             if len(test.eras) > 1 and not test.failures:
                 shared = replace(finding, global_p=combine_eras(finding.global_p, test.eras), combined=True)
                 yield _Candidate(shared, trial, share * (1 - _SINGLE_ERA_SHARE))
@@ -237,6 +262,12 @@ def _select_leading(candidates: Iterable[_Candidate]) -> Finding:
 def _find_most_significant(findings: Iterable[Finding]) -> Finding:
     """Return the finding whose test is the most significant, whether or not its checks pass."""
     return min(findings, key=lambda finding: finding.test.hunt.global_p.log_p)
+
+
+def _have_same_jet_masses(first: Finding, second: Finding) -> bool:
+    """Return whether `first` and `second` both measure the two jet masses, and these agree."""
+    pairs = [(first.test.masses.get(name), second.test.masses.get(name)) for name in _JET_MASS_KEYS]
+    return all(a and b and math.isclose(a, b, rel_tol=_JET_MASS_TOLERANCE) for a, b in pairs)
 
 
 def _have_same_window(first: Finding, second: Finding) -> bool:

@@ -7,6 +7,7 @@ from scipy import optimize, special
 
 from hepad.core.types import Array, Interval
 from hepad.stats.fitting.prediction import BackgroundFit, predict_bins
+from hepad.stats.significance import compute_count_significance
 from hepad.stats.spectrum import Spectrum, select_bins
 
 _EVENTS_PER_TERM = 15  # side-band events for each polynomial term that multiplies a fixed shape
@@ -28,6 +29,29 @@ def fit_sidebands(spectrum: Spectrum, windows: Sequence[Interval]) -> Background
         losses = [option.mask_bins(inside).fit_counts(spectrum.counts).loss for option in models]
         model = models[np.argmin(losses + 2 * np.arange(len(models)))]
     return predict_bins(model, spectrum.counts, inside)
+
+
+def match_window_error(
+    background: BackgroundFit, inside: Array, count: int, z: float
+) -> BackgroundFit | None:
+    """Return `background` with the error that gives `count` events in the bins `inside` the significance `z`.
+
+    The result is None if that needs a negative variance.
+    """
+    expected, error = background.integrate_bins(inside)
+
+    def compute_difference(log_error: float) -> float:
+        return float(compute_count_significance(count, expected, np.exp(log_error))) - z
+
+    limits = np.log(max(expected, 1e-100)) + np.array([-10, 30])
+    if compute_difference(limits[0]) * compute_difference(limits[1]) >= 0:
+        return None
+    matched = float(np.exp(optimize.brentq(compute_difference, *limits)))
+    shift = inside * background.expected * matched / expected
+    model_error = float(np.sqrt(max(matched**2 - error**2, 0)))
+    return BackgroundFit(
+        background.expected, np.where(inside, shift, background.error), shift[None], model_error
+    )
 
 
 def fit_peak_mass(edges: Array, observed: Array, background: BackgroundFit, window: Interval) -> float:

@@ -15,6 +15,8 @@ from hepad.core.errors import Unsupported
 from hepad.core.types import Array, Interval
 from hepad.search.combination.era_excess import EraExcess
 from hepad.search.frozen_spectrum import FrozenFrame
+from hepad.search.independence.prediction import make_bump_hunt
+from hepad.search.independence.selection import DoubleTagSelection
 from hepad.search.results import ChannelResult, SelectionResult
 from hepad.search.selections import ClassifierSelection, ScanSelection, SelectionContext
 from hepad.stats.fixed_window import compute_fixed_window_log_p, predict_window
@@ -75,6 +77,8 @@ class _EraSearch:
 
         Raises `Unsupported` if this era has no valid background there.
         """
+        if isinstance(test.definition, DoubleTagSelection):
+            return self._measure_double_tag(test, test.definition)
         spectrum = self._find_spectrum(test)
         inside = _select_window(spectrum, test.hunt.bump.window)
         if not inside.any() or inside.sum() == spectrum.included.sum():
@@ -83,8 +87,20 @@ class _EraSearch:
         window = Interval(*spectrum.edges[[indices[0], indices[-1] + 1]])
         count = int(spectrum.observed[inside].sum())
         log_tails = [compute_fixed_window_log_p(spectrum, inside, least) for least in (count, count + 1)]
-        mid_log_p = min(special.logsumexp(log_tails) - math.log(2), math.log(_MAX_P))
         expected = predict_window(spectrum, window).integrate_bins(inside)[0]
+        return self._make_excess(count, expected, log_tails)
+
+    def _measure_double_tag(self, test: SelectionResult, definition: DoubleTagSelection) -> EraExcess:
+        if test.hunt.global_p.log_p == 0:
+            raise Unsupported("the first era has no excess to confirm")
+        search, indices = definition.make_search(self.channel, self.context)
+        bump = make_bump_hunt(search, indices).bump
+        log_tails = [bump.local.log_p, search.compute_local_p(indices, bump.observed + 1).log_p]
+        return self._make_excess(bump.observed, bump.expected, log_tails)
+
+    def _make_excess(self, count: int, expected: float, log_tails: Sequence[float]) -> EraExcess:
+        """Return the excess with the mid p-value of `log_tails`, those from `count` and from one more."""
+        mid_log_p = min(special.logsumexp(log_tails) - math.log(2), math.log(_MAX_P))
         return EraExcess(
             self.result.era, count, max(expected, _MIN_EXPECTED), -float(special.ndtri_exp(mid_log_p))
         )
@@ -94,7 +110,11 @@ class _EraSearch:
         definition, centre = test.definition, test.hunt.bump.window.centre
         for index, counterpart in enumerate(self.result.tests):
             spectrum = counterpart.hunt.spectrum
-            if counterpart.failures or not spectrum.edges[0] < centre < spectrum.edges[-1]:
+            if (
+                counterpart.failures
+                or counterpart.double_tag
+                or not spectrum.edges[0] < centre < spectrum.edges[-1]
+            ):
                 continue
             if isinstance(definition, ScanSelection | ClassifierSelection):
                 assert isinstance(counterpart.definition, ScanSelection | ClassifierSelection)

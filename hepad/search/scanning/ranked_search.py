@@ -27,9 +27,9 @@ from hepad.stats.selection_scan import (
     scan_selections,
     tabulate_local_log_p,
 )
-from hepad.stats.sidebands import fit_peak_mass, fit_sidebands
+from hepad.stats.sidebands import fit_peak_mass, fit_sidebands, match_window_error
 from hepad.stats.significance import PValue
-from hepad.stats.spectrum import fit_fixed_shape
+from hepad.stats.spectrum import fit_fixed_shape, select_bins
 
 _ROUTE = "the binomial tail of the window's count, and toys of the whole scan"
 _MAX_EXCESSES = 5
@@ -99,6 +99,7 @@ def search_rankings(
         hunt = _add_background(
             replace(excess.hunt, goodness=goodness), binned, members, sideband_model, is_unmasked
         )
+        own_checks = (check_goodness(goodness), *checks, *check_sideband_excess(hunt))
         index = int(selections.ranking[excess.selection])
         results.append(
             _make_result(
@@ -108,7 +109,7 @@ def search_rankings(
                 index,
                 members,
                 hunt,
-                (check_goodness(goodness), *checks, *check_sideband_excess(hunt)),
+                own_checks,
             )
         )
     survey = survey_scan(binned, selections, candidates.hypotheses)
@@ -191,6 +192,19 @@ def _add_background(
     return replace(hunt, background=background)
 
 
+def _match_background(hunt: BumpHunt) -> BumpHunt:
+    """Return `hunt` with a background whose count and error in the window give its local significance.
+
+    The smooth model follows a part of an excess, which the error of the side-band fit then includes. Where no
+    error can, the background is the smooth model itself.
+    """
+    assert hunt.background is not None
+    inside = select_bins(hunt.spectrum.edges, [hunt.bump.window])
+    return replace(
+        hunt, background=match_window_error(hunt.background, inside, hunt.bump.observed, hunt.bump.local.z)
+    )
+
+
 def _make_result(
     job: ChannelJob,
     binned: BinnedEvents,
@@ -215,7 +229,7 @@ def _make_result(
         peak_mass = fit_peak_mass(binned.edges, hunt.spectrum.observed, hunt.background, window)
     return SelectionResult(
         f"{hypothesis.description}, best {len(members)} events",
-        hunt,
+        _match_background(hunt),
         checks,
         selected.rows,
         masses=masses,

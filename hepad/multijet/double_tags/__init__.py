@@ -1,0 +1,1 @@
+"""The tags of single jets, and the pairs of them that the dijet channel tests."""

@@ -1,0 +1,1 @@
+"""Double tags, whose background follows from the independence of the two jets."""
