@@ -37,7 +37,9 @@ def build_jet_mass_plot(test: SelectionResult) -> Iterator[Block]:
     figure, (plane, *projections) = create_figure(3, panel_height=2.3, top=0.3)
     edges = [_make_edges(masses) for masses in sample.observed.T]
     mixed = sample.mixed.reshape(-1, 2)
-    plane.hist2d(mixed[:, 0], mixed[:, 1], bins=edges, cmap="Blues", cmin=1, vmin=0, alpha=0.6, rasterized=True)
+    plane.hist2d(
+        mixed[:, 0], mixed[:, 1], bins=edges, cmap="Blues", cmin=1, vmin=0, alpha=0.6, rasterized=True
+    )
     plane.plot(*sample.observed.T, "k.", markersize=float(np.clip(25 / len(sample.observed) ** 0.5, 1, 4)))
     plane.set(xlabel="Heavy jet mass [GeV]", ylabel="Light jet mass [GeV]")
     for jet, (axes, name) in enumerate(zip(projections, ("Heavy", "Light"), strict=True)):

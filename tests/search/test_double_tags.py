@@ -9,7 +9,9 @@ from toy import HEAVY, LIGHT, MASS, make_channel, make_toy_signal, make_toy_tabl
 
 import hepad
 from hepad.analysis.pair_model import TagPairs
+from hepad.core.errors import InputError
 from hepad.jets.kinematics import add_derived_columns
+from hepad.multijet.known_pairs import name_known_pair
 from hepad.search.execution import ChannelJob
 from hepad.search.independence.counting import count_expected, count_observed, histogram_levels
 from hepad.search.independence.excesses import add_double_tags
@@ -116,13 +118,27 @@ def test_pair_production_is_a_claim_with_no_mass_that_can_be_confirmed(backgroun
     assert (
         hepad.confirm(result, add_activity(pd.concat([other, make_pairs(60, 420, 1)]))).verdict == "discovery"
     )
-    with pytest.raises(hepad.InputError, match="only with the activity outside the jets"):
+    with pytest.raises(InputError, match="only with the activity outside the jets"):
         hepad.confirm(result, other)
 
 
-@pytest.mark.parametrize(("mass", "process"), [(178, "top quark pairs"), (88, "W or Z boson pairs")])
-def test_standard_model_pairs_are_named_and_the_search_goes_on(background, mass, process):
-    table = pd.concat([background, make_pairs(400, mass, 0)])
+@pytest.mark.parametrize(
+    ("heavy", "light", "process"),
+    [
+        (185, 180, "top quark pairs"),
+        (180, 85, "top quark pairs"),
+        (95, 85, "W or Z boson pairs"),
+        (500, 90, ""),
+        (130, 130, ""),
+        (180, 40, ""),
+    ],
+)
+def test_the_jet_masses_of_known_pairs(heavy, light, process):
+    assert name_known_pair(heavy, light) == process
+
+
+def test_top_pairs_are_named_and_the_search_goes_on(background):
+    process, table = "top quark pairs", pd.concat([background, make_pairs(200, 178, 0)])
     trial = search_double_tags(add_activity(table))
     assert ([test.known_process for test in trial.known], trial.hunt.global_p.verdict) == ([process], "none")
     trial = search_double_tags(add_activity(pd.concat([table, make_pairs(120, 420, 1)])))
