@@ -196,7 +196,7 @@ def _compare_alternatives(
 
 
 def _sharpen_deficit(deficit: float) -> float:
-    """A flexible model follows any strong peak at a cost that grows only as its logarithm; this undoes that."""
+    """A flexible model follows a strong peak at a cost that grows only logarithmically, and so caps Z."""
     return deficit * max(deficit / _DECISIVE_DEFICIT, 1)
 
 
