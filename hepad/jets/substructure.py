@@ -36,7 +36,7 @@ SUBJET_DCUT = 0.1  # GeV^2
 RING_EDGES = np.geomspace(0.01, 1, 10)  # outer radii; the first ring starts at 0
 _RING_EDGES2 = RING_EDGES**2
 _UNBOUNDED = 1000.0  # a radius at which kT merges everything, as exclusive axes need
-_MIN_TILED_SIZE = 640  # particles; with fewer, a pass over all of them is faster than tiles
+_MIN_TILED_SIZE = 704  # particles; with fewer, a pass over all of them is faster than tiles
 
 JET_FEATURES = (
     *("pt", "eta", "phi", "mass", "energy", "nconst", "ptd", "nsubincl", "nsubexcl"),
@@ -174,17 +174,26 @@ def cluster_events(particles: Particles, radius: float, max_jets: int, network_j
     than THIRD_JET_FRACTION of the leading pT.
     """
     # NumPy vectorises e^eta, from which a four-vector takes only arithmetic.
-    columns = particles.pt, particles.eta, particles.phi, particles.mass
+    columns = particles.pt, particles.eta, particles.phi, particles.mass, np.exp(particles.eta)
+    capacity = int(np.diff(particles.offsets).max(initial=0))
+    # Given None, Numba does not compile the tiles, which takes a quarter of the first call's time.
+    min_tiled_size = _MIN_TILED_SIZE if capacity >= _MIN_TILED_SIZE else None
     return Jets(
         *_cluster_events(
-            particles.offsets, (*columns, np.exp(particles.eta)), float(radius), max_jets, network_jets
+            particles.offsets, columns, float(radius), max_jets, network_jets, capacity, min_tiled_size
         )
     )
 
 
 @kernel
 def _cluster_events(
-    offsets: Array, columns: tuple[Array, ...], radius: float, max_jets: int, network_jets: int
+    offsets: Array,
+    columns: tuple[Array, ...],
+    radius: float,
+    max_jets: int,
+    network_jets: int,
+    capacity: int,
+    min_tiled_size: int | None,
 ) -> tuple[Array, ...]:
     pt, eta, phi, mass, exp_eta = columns
     event_count = len(offsets) - 1
@@ -196,9 +205,6 @@ def _cluster_events(
         np.zeros((event_count, network_jets, INPUT_COUNT), np.float32),
         np.empty(SCRATCH_SHAPE),
     )
-    capacity = 0
-    for event in range(event_count):
-        capacity = max(capacity, offsets[event + 1] - offsets[event])
     workspace, subjet_workspace = make_workspace(capacity), make_workspace(capacity)
     vectors, constituents = np.empty((capacity, COLUMN_COUNT)), np.empty((capacity, COLUMN_COUNT))
     jet_rows, constituent_rows = np.empty(max_jets + 2, np.int64), np.empty(capacity, np.int64)
@@ -214,15 +220,15 @@ def _cluster_events(
             mass[rows_of_event],
             exp_eta[rows_of_event],
         )
-        if size < _MIN_TILED_SIZE:
-            cluster_vectors(vectors, size, radius, True, 0.0, workspace)
-        else:
+        if min_tiled_size is not None and size >= min_tiled_size:
             cluster_tiled(vectors, size, radius, workspace)
+        else:
+            cluster_vectors(vectors, size, radius, True, 0.0, workspace)
         jet_counts[event] = _find_leading_jets(workspace, size, jet_rows)
         for i in range(size):
             workspace.parent[i] = find_jet_row(workspace, i)
         for rank in range(min(max_jets, jet_counts[event])):
-            count = 0
+            count = np.int64(0)  # with a literal, Numba would compile each callee twice
             for i in range(size):
                 constituent_rows[count] = i  # kept only if the count goes up: a branch would be mispredicted
                 count += workspace.parent[i] == jet_rows[rank]

@@ -85,7 +85,7 @@ def test_events_with_pileup_equal_fastjet(tmp_path, pileup_count, radius):
 @pytest.mark.parametrize("eta_scale", [0.05, 1, 3])
 def test_large_random_events_equal_fastjet(radius, eta_scale):
     """Hard particles move their jets across tiles, and at `eta_scale` 1 into full ones."""
-    particles = make_random_events([640, 700, 1000, 2500], 0)
+    particles = make_random_events([700, 704, 1000, 2500], 0)
     particles = replace(particles, eta=np.clip(eta_scale * particles.eta, -6, 6))
     assert_equal_to_fastjet(particles, JetSettings(radius=radius))
 
