@@ -6,12 +6,23 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import commands, features, kernels
+from benchmarks import collisions, commands, features, kernels
 from benchmarks.embedding import time_embedding
-from benchmarks.samples import Samples
+from benchmarks.samples import MIN_EVENTS, Samples
 from benchmarks.timing import TABLE_HEADER
 
-GROUPS = ("million", "features", "csv", "analysis", "toys", "training", "novelty", "small")
+GROUPS = (
+    "million",
+    "features",
+    "csv",
+    "analysis",
+    "collisions",
+    "table",
+    "toys",
+    "training",
+    "novelty",
+    "small",
+)
 
 
 def parse_arguments():
@@ -21,8 +32,11 @@ def parse_arguments():
     parser.add_argument("--events", **path, help="QCD events from `hepad simulate`; else they are simulated")
     parser.add_argument("--signals", **path, nargs="+", default=[], help="ten signal files, likewise")
     parser.add_argument("--images", **path, help="a directory of class directories, for the group novelty")
+    parser.add_argument("--data", **path, help="a directory of CMS Open Data, for the group collisions")
     parser.add_argument("--scale", type=float, default=1, help="a factor on the hunts' and training's sizes")
-    parser.add_argument("--enlarge", action="store_true", help="repeat the commands on ten times the events")
+    parser.add_argument(
+        "--enlarge", action="store_true", help="add the rows of ten million events and of a large table"
+    )
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS, help="the groups of rows to run")
     return parser.parse_args()
 
@@ -31,19 +45,25 @@ def measure_group(name, arguments, samples, directory):
     """Return an iterable of the measurements of the group `name`, which writes its files to `directory`."""
 
     def scale_count(event_count):
-        return max(commands.MIN_EVENTS, round(arguments.scale * event_count))
+        return max(MIN_EVENTS, round(arguments.scale * event_count))
 
     match name:
         case "million":
-            return commands.time_large_hunt(
-                samples.background, directory, scale_count(1e6), arguments.enlarge
-            )
+            return commands.time_large_hunt(samples, directory, scale_count(1e6), arguments.enlarge)
         case "features":
             return features.time_features(samples.background, directory)
         case "csv":
             return features.time_csv(None, directory)
         case "analysis":
-            return commands.time_analysis(samples, directory, scale_count(20_000), arguments.enlarge)
+            return commands.time_analysis(samples, directory, scale_count(20_000))
+        case "collisions":
+            return (
+                collisions.time_collisions(arguments.data, samples.release, directory)
+                if arguments.data
+                else ()
+            )
+        case "table":
+            return commands.time_large_table(directory, scale_count(6e6)) if arguments.enlarge else ()
         case "toys":
             return kernels.time_toys()
         case "training":

@@ -1,20 +1,15 @@
 """Whole commands, on every core, with imports, plotting and Snakemake's own time."""
 
-import io
 import json
-import subprocess
-import tarfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 
 import hepad
-from benchmarks.inputs import copy_events, make_falling_spectrum, write_events
+from benchmarks.inputs import copy_events, make_falling_spectrum, write_events, write_table
+from benchmarks.samples import MIN_EVENTS, RELEASE
 from benchmarks.timing import ROOT, Measurement, measure_best_time, measure_command
 
-RELEASED_COMMIT = "4f4c91c"
-MIN_EVENTS = 3000  # for every default method to run
 _SIGNAL_EVENTS = 300
 _MIN_HUNTED_FRACTION = 0.98  # of an input, after the trigger and the removal of duplicates
 _WITH_NUMBA_EXTENSIONS = (
@@ -39,50 +34,57 @@ def time_small_commands(source, directory):
     yield measure_command(title, "features", *files, "-o", directory / "features.parquet")
 
 
-def time_analysis(samples, directory, event_count, is_enlarged):
-    """Yield measurements of each command on `event_count` raw events, against the default hunt's.
-
-    If `is_enlarged`, they are repeated on ten times the events.
-    """
+def time_analysis(samples, directory, event_count):
+    """Yield measurements of each command on `event_count` raw events, against the release's."""
+    release = samples.release
     files = _write_box(samples, directory / "box", event_count)
     hepad.hunt(_write_box(samples, directory / "warm", MIN_EVENTS))
     in_memory = Measurement("", measure_best_time(lambda: hepad.hunt(files), 1))
-    measurements = _measure_analysis(files, samples.signals)
-    rows = [hunt := next(measurements)]
-    title = f"{hunt.title}, {event_count:,} raw events"
-    yield replace(hunt, title=title).compare_with(in_memory, "a warm `hepad.hunt`", 1.7)
-    for row in measurements:
-        rows.append(row)
-        yield row.compare_with(hunt, "that hunt", row.max_ratio)
-    if is_enlarged:
-        files = _write_box(samples, directory / "enlarged", 10 * event_count)
-        for row, small in zip(_measure_analysis(files, samples.signals), rows, strict=True):
-            yield _compare_with_tenth(replace(row, title=f"{row.title}, {10 * event_count:,} events"), small)
+    rows = _measure_analysis(files, samples.signals, directory / "current", ROOT)
+    baselines = _measure_analysis(files, samples.signals, directory / "released", release)
+    hunt = replace(rows[0], title=f"`hepad hunt`, {event_count:,} raw events")
+    yield hunt.compare_with(in_memory, "a warm `hepad.hunt`")
+    for row, baseline in zip(rows, baselines, strict=True):
+        yield row.compare_with(baseline, RELEASE, 1)
+    empty_caches = {name: str(directory / name) for name in ("NUMBA_CACHE_DIR", "MPLCONFIGDIR")}
+    command = "hunt", *files, "-o", directory / "first"
+    first = measure_command("The first `hepad hunt` after an install", *command, variables=empty_caches)
+    yield first.compare_with(hunt, "the second", 2.5)
 
 
-def time_large_hunt(source, directory, event_count, is_enlarged):
-    """Yield the measurement of the default hunt in `event_count` raw events, against the released commit.
+def time_large_hunt(samples, directory, event_count, is_enlarged):
+    """Yield measurements of features and of the hunt in `event_count` raw events, against the release.
 
-    If `is_enlarged`, it is repeated on ten times the events.
+    If `is_enlarged`, the hunt is repeated on ten times the events.
     """
-    released, warm = _extract_release(directory / "released"), directory / "warm.h5"
-    write_events(source, warm, MIN_EVENTS)
-    paths = [directory / f"part{seed}.h5" for seed in range(10 if is_enlarged else 1)]
-    with ThreadPoolExecutor() as pool:  # each checkout compiles its kernels while the input is written
-        futures = [
-            pool.submit(measure_command, "", "hunt", warm, "-o", directory / name, checkout=checkout)
-            for name, checkout in (("warm_released", released), ("warm", ROOT))
-        ]
-        for seed, path in enumerate(paths):
-            write_events(source, path, event_count, seed)
-    for future in futures:
-        future.result()
+    release = samples.release
+    path = write_events(samples.background, directory / "tenth.h5", event_count // 10)
+    title = f"`hepad features`, {event_count // 10:,} raw events"
+    features, baseline = (
+        measure_command(title, "features", path, "-o", directory / name, checkout=checkout, repeats=2)
+        for name, checkout in (("features.parquet", ROOT), ("released.parquet", release))
+    )
+    yield features.compare_with(baseline, RELEASE, 1)
+    paths = [
+        write_events(samples.background, directory / f"part{seed}.h5", event_count, seed)
+        for seed in range(10 if is_enlarged else 1)
+    ]
     hunt = _measure_hunt(f"`hepad hunt`, {event_count:,} raw events", paths[:1], directory / "hunt")
-    baseline = _measure_hunt("", paths[:1], directory / "hunt_released", checkout=released)
-    yield hunt.compare_with(baseline, "release 0.1.0, with no jet network", 1)
+    baseline = _measure_hunt("", paths[:1], directory / "released", checkout=release)
+    yield hunt.compare_with(baseline, RELEASE, 1)
     if is_enlarged:
         title = f"`hepad hunt`, {10 * event_count:,} raw events"
         yield _compare_with_tenth(_measure_hunt(title, paths, directory / "enlarged"), hunt)
+
+
+def time_large_table(directory, row_count):
+    """Yield the measurement of the default hunt in a table of `row_count` rows, against one of a tenth."""
+    rows = []
+    for count in (MIN_EVENTS, row_count // 10, row_count):  # the first compiles the kernels
+        path = write_table(directory / f"{count}.parquet", count)
+        options = "-o", directory / str(count), "--mass", "m", "--feature", "x*"
+        rows.append(measure_command(f"`hepad hunt`, {count:,} rows, six features", "hunt", path, *options))
+    yield _compare_with_tenth(rows[2], rows[1])
 
 
 def _write_box(samples, directory, event_count):
@@ -95,23 +97,16 @@ def _write_box(samples, directory, event_count):
     return files
 
 
-def _measure_analysis(files, signals):
-    """Yield the measurement of the default hunt in `files`, then those of the other commands."""
-    directory = files[0].parent
+def _measure_analysis(files, signals, directory, checkout):
+    """Return the measurement of the default hunt in `files`, and then those of the other commands."""
     output = directory / "hunt"
-    yield _measure_hunt("`hepad hunt`", files, output)
     commands = {
-        "`hepad hunt` again, with nothing to do": (None, "hunt", *files, "-o", output),
-        "`hepad unblind`": (1, "unblind", output, "--masterkey", directory / "masterkey"),
-        f"`hepad limits`, {len(signals)} signals": (3, "limits", output, "--signal", *signals),
-        "`hepad validate`": (3, "validate", *files, "-o", directory / "validation"),
-        **{
-            f"`hepad hunt --method {name}`": (3, "hunt", *files, "-o", directory / name, "--method", name)
-            for name in ("cwola", "cathode")
-        },
+        "`hepad unblind`": ("unblind", output, "--masterkey", files[0].with_name("masterkey")),
+        f"`hepad limits`, {len(signals)} signals": ("limits", output, "--signal", *signals),
+        "`hepad validate`": ("validate", *files, "-o", directory / "validation"),
     }
-    for title, (max_ratio, *arguments) in commands.items():
-        yield replace(measure_command(title, *arguments), max_ratio=max_ratio)
+    hunt = _measure_hunt("The same", files, output, checkout)
+    return [hunt, *(measure_command(title, *words, checkout=checkout) for title, words in commands.items())]
 
 
 def _measure_hunt(title, files, output, checkout=ROOT):
@@ -125,10 +120,3 @@ def _measure_hunt(title, files, output, checkout=ROOT):
 def _compare_with_tenth(row, small):
     """Return `row` with ten times the time of `small`, which had a tenth of the events, as its peer."""
     return row.compare_with(Measurement("", 10 * small.seconds), "ten runs on a tenth", 1)
-
-
-def _extract_release(directory):
-    archive = subprocess.check_output(["git", "archive", RELEASED_COMMIT], cwd=ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(directory)
-    return directory

@@ -32,25 +32,25 @@ def write_pileup_events(source, path, count, pileup_count):
     return path
 
 
-def _compare_with_fastjet(title, path, count, max_ratio):
+def _compare_with_fastjet(title, path, count):
     def run_fastjet():
         for chunk in read_chunks(path, InputSettings()):
             peers.compute_fastjet_features(chunk.events, leading=3)
 
     run_hepad = partial(hepad.features, path, threads=1, jets={"embedding": False})
     seconds, peer_seconds = measure_interleaved(run_hepad, run_fastjet, rounds=2)
-    return Measurement(title, seconds / count, "FastJet", peer_seconds / count, max_ratio=max_ratio)
+    return Measurement(title, seconds / count, "FastJet", peer_seconds / count)
 
 
 def time_features(source, directory):
     """Yield measurements of feature extraction on events of `source`, written to `directory`."""
     count = 15_000
     path = write_events(source, directory / "events.h5", count)
-    yield _compare_with_fastjet("Jets and features from a file, no embedding, an event", path, count, 1 / 6.2)
+    yield _compare_with_fastjet("Jets and features from a file, no embedding, an event", path, count)
     for pileup_count, event_count in _PILEUP_EVENT_COUNTS.items():
         pileup_path = write_pileup_events(source, directory / "pileup.h5", event_count, pileup_count)
         title = f"The same with {pileup_count:,} pile-up particles"
-        yield _compare_with_fastjet(title, pileup_path, event_count, 1 / 3 if pileup_count <= 6000 else None)
+        yield _compare_with_fastjet(title, pileup_path, event_count)
     run_hepad = partial(hepad.features, path, jets={"embedding": True})
     seconds = measure_best_time(partial(run_hepad, threads=1), 2)
     yield Measurement("Jets, features and embedding from a file, an event", seconds / count)

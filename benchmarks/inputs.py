@@ -5,6 +5,7 @@ from functools import cache
 import h5py
 import hdf5plugin
 import numpy as np
+import pandas as pd
 
 import hepad
 
@@ -18,22 +19,33 @@ _MIN_PT, _PT_POWER, _ETA_WIDTH = 1201.0, 7.0, 0.8
 def write_events(source, path, count, seed=0):
     """Write `count` events to `path`, and return it.
 
-    They reuse the simulated file `source` cyclically. Each gets a new pT scale, and each of its two leading
-    jets a new eta, drawn with `seed`. So the copies of an event are not duplicates, and make no bump.
+    Each joins the leading jet's hemisphere of one event of the simulated file `source` to the opposite one
+    of a second event, with a new pT scale and new jet rapidities. So the reuse of an event makes no excess.
     """
-    particles, is_first_jet, jets = _load_source(source)
+    hemispheres = _load_hemispheres(source)
     rng = np.random.default_rng(seed)
     with h5py.File(path, "w") as file:
         events = _create_rows(file, count)
         for start in range(0, count, _BLOCK_EVENTS):
-            rows = np.arange(start, min(start + _BLOCK_EVENTS, count)) % len(particles)
-            block, (pt, *etas) = particles[rows], jets[:, rows, None]
-            pt_scale = 1 + rng.pareto(_PT_POWER, pt.shape) % 2.5
+            size = min(_BLOCK_EVENTS, count - start)
+            block = np.stack([side[rng.integers(len(side), size=size)] for side in hemispheres], axis=1)
+            pt_scale = 1 + rng.pareto(_PT_POWER, (size, 1, 1)) % 2.5
             # Harder jets are more central, which keeps the mass below the collision energy.
-            shifts = rng.normal(0, _ETA_WIDTH, (2, len(rows), 1)).clip(-2.3, 2.3) / pt_scale - etas
-            block[..., 0] *= (_MIN_PT * pt_scale / pt).astype("f4")
-            block[..., 1] += np.where(is_first_jet[rows], *shifts.astype("f4")) * (block[..., 0] > 0)
-            events[start : start + len(rows)] = block.reshape(len(rows), -1).astype("f8")
+            jet_eta = rng.normal(0, _ETA_WIDTH, (size, 2, 1)).clip(-2.3, 2.3) / pt_scale
+            block[..., 0] *= _MIN_PT * pt_scale
+            block[..., 1] += jet_eta
+            block[..., 2] = (block[..., 2] + rng.uniform(0, 2 * np.pi, (size, 1, 1))) % (2 * np.pi) - np.pi
+            block *= block[..., :1] > 0
+            events[start : start + size] = block.reshape(size, -1).astype("f8")
+    return path
+
+
+def write_table(path, row_count, seed=0):
+    """Write `row_count` rows of a falling mass `m` and six features `x*` to the Parquet file `path`."""
+    rng = np.random.default_rng(seed)
+    mass = 100 + rng.exponential(60, row_count)
+    features = {f"x{index}": rng.normal(0.1 * index * np.log(mass)) for index in range(6)}
+    pd.DataFrame({"m": mass, **features}).astype("f4").to_parquet(path)
     return path
 
 
@@ -46,17 +58,24 @@ def copy_events(source, path, count):
 
 
 @cache
-def _load_source(source):
-    """Return three arrays for the triggered events of `source`.
+def _load_hemispheres(source):
+    """Return the particles nearer in phi to the first jet of each event of `source`, and the other ones.
 
-    They are the particles, whether each is nearer in phi to the first jet than to the second, and the rows
-    `jet1_pt`, `jet1_eta` and `jet2_eta`.
+    Their pT is a fraction of the first jet's, their phi is relative to it, and their eta to their own jet.
     """
     jets = hepad.features(source, jets={"embedding": False})
     jets = jets[(jets["event"] < _MAX_SOURCE_EVENTS) & (jets["jet2_pt"] > 0)]
-    particles = _read_rows(source, _MAX_SOURCE_EVENTS)[jets["event"]].reshape(len(jets), -1, 3)
+    particles = _read_rows(source, _MAX_SOURCE_EVENTS)[jets["event"]].reshape(len(jets), -1, 3).astype("f4")
     first, second = (np.cos(particles[..., 2] - jets[[f"jet{n}_phi"]].to_numpy("f4")) for n in (1, 2))
-    return particles, first > second, jets[["jet1_pt", "jet1_eta", "jet2_eta"]].to_numpy().T
+    particles[..., 0] /= jets[["jet1_pt"]].to_numpy("f4")
+    particles[..., 2] -= jets[["jet1_phi"]].to_numpy("f4")
+    hemispheres = []
+    for number, is_member in ((1, first > second), (2, first <= second)):
+        side = particles * is_member[..., None]
+        side[..., 1] -= jets[[f"jet{number}_eta"]].to_numpy("f4")
+        hardest = np.argsort(-side[..., :1], axis=1)[:, : _ROW_WIDTH // 6]
+        hemispheres.append(np.take_along_axis(side, hardest, axis=1))
+    return hemispheres
 
 
 def _read_rows(source, count):

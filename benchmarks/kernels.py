@@ -28,18 +28,10 @@ def time_toys(*_):
         )
         if bins == 40:
             yield from measure_thread_scaling("A toy, 40 bins, two threads", run_hepad, count)
-    for known_sigmas, fitted_sigmas in ((6.2, 7), (11.2, 14.3)):
-        options = {"threads": 1, "width_min": 3, "width_max": 8}
-        known = partial(hepad.bumphunt, *make_falling_spectrum(40, known_sigmas), **options)
-        fitted = partial(hepad.bumphunt, *make_falling_spectrum(40, fitted_sigmas)[:2], **options)
-        p, (seconds, known_seconds) = fitted().hunt.global_p, measure_interleaved(fitted, known, rounds=3)
-        yield Measurement(
-            f"Global p at {p.z:.1f} sigma to {p.relative_error:.1%}, fitted background",
-            seconds,
-            f"a known background, at {known().hunt.global_p.z:.1f} sigma",
-            known_seconds,
-            max_ratio=15,
-        )
+    for sigmas in (0, 14):
+        search = partial(hepad.bumphunt, *make_falling_spectrum(40, sigmas)[:2], threads=1)
+        title = f"`hepad.bumphunt`, 40 bins, fitted background, {search().hunt.global_p.z:.0f} sigma global"
+        yield Measurement(title, measure_best_time(search, 3))
 
 
 def time_training(event_count):

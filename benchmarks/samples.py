@@ -1,13 +1,20 @@
-"""The simulated samples that the benchmarks' inputs are made from."""
+"""What the groups of benchmarks share: the simulated samples, and a checkout of the release."""
 
+import io
+import subprocess
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks.timing import measure_command
+from benchmarks.inputs import write_events
+from benchmarks.timing import ROOT, measure_command
 from hepad.core.parallel import get_core_count
 
+RELEASE = "release 0.1.0"
+MIN_EVENTS = 3000  # for every default method to run
+_RELEASED_COMMIT = "0277667"
 _BACKGROUND_EVENTS = 10_000
 _SIGNAL_EVENTS = 400
 _SIGNAL_PROCESSES = (
@@ -48,6 +55,25 @@ class Samples:
                 for index, process in enumerate(_SIGNAL_PROCESSES)
             ]
         return [future.result() for future in futures]
+
+    @cached_property
+    def release(self):
+        """A checkout of the release. A first hunt has compiled its kernels, and those of this checkout."""
+        directory = self.directory / "release"
+        archive = subprocess.check_output(["git", "archive", _RELEASED_COMMIT], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+            tar.extractall(directory)
+        events = write_events(self.background, self.directory / "warm.h5", MIN_EVENTS)
+        with ThreadPoolExecutor() as pool:
+            futures = [
+                pool.submit(
+                    measure_command, "", "hunt", events, "-o", self.directory / name, checkout=checkout
+                )
+                for name, checkout in (("warm_release", directory), ("warm", ROOT))
+            ]
+        for future in futures:
+            future.result()
+        return directory
 
     def _simulate(self, name, process, core_count):
         path = self.directory / f"{name}.h5"
