@@ -3,8 +3,20 @@
 from importlib import import_module
 
 __version__ = "0.2.0"
-__all__ = ["bumphunt", "confirm", "features", "hunt", "limits", "load_result", "validate", "write_report"]
-_MODULES = {"bumphunt": "spectrum_api"} | dict.fromkeys(("confirm", "limits", "validate"), "review_api")
+__all__ = [
+    "bumphunt",
+    "compare_methods",
+    "confirm",
+    "features",
+    "hunt",
+    "limits",
+    "load_result",
+    "validate",
+    "write_report",
+]
+_MODULES = {"bumphunt": "spectrum_api", "compare_methods": "study_api"} | dict.fromkeys(
+    ("confirm", "limits", "validate"), "review_api"
+)
 
 
 def __getattr__(name: str) -> object:

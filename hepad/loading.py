@@ -206,6 +206,9 @@ def define_analysis(
     features = _expand_globs(settings.features, columns, candidates)
     if unknown := [name for name in settings.scores if name not in columns]:
         raise InputError(f"no column {unknown[0]}; a score is one column, not a glob")
+    if unknown := [name for name in settings.decorrelate if name not in columns]:
+        raise InputError(f"no column {unknown[0]}; `decorrelate` takes columns, not globs")
+    features = [name for name in features if name not in settings.decorrelate]
     if unknown := [name for name in mass_names if name not in columns]:
         raise InputError(f"no column {unknown[0]}; a mass is one column or expression, not a glob")
     if not (settings.mass or settings.objects):
@@ -235,8 +238,11 @@ def define_analysis(
         analysis = Analysis((region,), identity_columns=(*identity, *mass_names[:1]) if identity else ())
     if (count := max(len(region.user_features) for region in analysis.regions)) > MAX_FEATURES:
         raise InputError(f"{count} features, above the limit of {MAX_FEATURES} besides hepad's own")
+    regions = tuple(
+        replace(region, decorrelation_columns=settings.decorrelate) for region in analysis.regions
+    )
     return replace(
-        _apply_mass_settings(analysis, config, settings),
+        _apply_mass_settings(replace(analysis, regions=regions), config, settings),
         selection=settings.select,
         score_columns=settings.scores,
     )
@@ -248,7 +254,8 @@ def _apply_mass_settings(analysis: Analysis, config: HuntConfig, settings: Datas
 
     def configure_variable(variable: Variable) -> Variable:
         resolution = None if variable.role == "daughter" else settings.resolution
-        return replace(variable, resolution=resolution or variable.resolution, masks=masks)
+        unit = variable.unit or settings.mass_unit or ""
+        return replace(variable, unit=unit, resolution=resolution or variable.resolution, masks=masks)
 
     reasons = {}
     for region in analysis.regions[1:]:

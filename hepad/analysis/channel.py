@@ -64,7 +64,9 @@ class RegionEvents:
 
     def take(self, indices: Array) -> Self:
         """Return the events at `indices`, which may be a boolean mask."""
-        return replace(self, events=self.events.take(indices))
+        subset = replace(self, events=self.events.take(indices))
+        vars(subset)["mass"] = self.mass[indices]  # the subset alone would dither a rounded mass differently
+        return subset
 
     def select_from(self, dataset: Dataset) -> Self:
         """Return those events of another `dataset` that are in the region and have a usable variable."""

@@ -41,6 +41,7 @@ class Region:
     allows_cuts: bool = True  # false if only the uncut spectra are searched
     has_kinematic_features: bool = False  # `features` depend on the masses, which only a flat cut tolerates
     method_names: tuple[str, ...] | None = None  # the only methods that search it; None for all
+    decorrelation_columns: tuple[str, ...] = ()  # `user_features` lose their trends in these, as in the mass
     era: str = ""  # the data-taking period of its events; empty in an analysis without eras
 
     @property

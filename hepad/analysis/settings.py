@@ -1,7 +1,7 @@
 """The settings that say what to search in a table."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, field_validator, model_validator
@@ -80,8 +80,12 @@ class TableSettings(Settings):
 
     mass: ColumnName | tuple[ColumnName, ...] | None = None
     """A column or `NAME=EXPRESSION` to search, in any unit; or a list. By default, the jets' masses."""
+    mass_unit: Literal["MeV", "GeV", "TeV"] | None = None
+    """The unit of `mass`. With it, the report names any known particle at a peak's mass."""
     features: ColumnNames = Field((), validation_alias=AliasChoices("features", "feature"))
     """Columns, or globs, that the methods may select on, besides the jets' features. Also spelt `feature`."""
+    decorrelate: ColumnNames = ()
+    """Columns, such as pT or pile-up, whose smooth effect on `features` is removed, like the mass's."""
     select: SelectionText | None = None
     """Comparisons of columns that an event must pass, such as `Q1 != Q2 and abs(eta1) < 2.1`."""
     resolution: float | None = Field(None, ge=1e-4, le=0.2)
@@ -116,7 +120,7 @@ class TableSettings(Settings):
     def column_request(self) -> ColumnRequest:
         """The columns that these settings need from the input."""
         mass_names = [mass.name for mass in self.masses]
-        named = list(dict.fromkeys([*mass_names[1:], *self.features, *self.scores]))
+        named = list(dict.fromkeys([*mass_names[1:], *self.features, *self.scores, *self.decorrelate]))
         formulas = tuple(mass.formula for mass in self.masses if mass.formula)
         request = ColumnRequest(next(iter(mass_names), None), tuple(named), formulas=formulas)
         if not self.select:

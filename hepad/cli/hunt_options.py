@@ -93,6 +93,19 @@ _SEARCH_OPTIONS = (
     ),
     _make_option(
         _SEARCH,
+        "--decorrelate",
+        multiple=True,
+        metavar="COLUMN",
+        help="Remove the features' trend in this, such as pT or pile-up; may repeat.",
+    ),
+    _make_option(
+        _SEARCH,
+        "--mass-unit",
+        type=click.Choice(["MeV", "GeV", "TeV"]),
+        help="The unit of --mass; with it, a known particle at a peak's mass is named.",
+    ),
+    _make_option(
+        _SEARCH,
         "--range",
         nargs=2,
         type=float,

@@ -36,7 +36,7 @@ def build_methods_section(hunt: Hunt) -> Iterator[Block]:
     yield Paragraph(
         "A global significance here is corrected for the trials within one search. JS is the Jensen-Shannon "
         "distance of a spectrum from the uncut one. A spectrum shows the data (points), the background (line "
-        "and band), the best window (orange), masks (grey) and intervals left out (hatched); isolated events "
+        "and band), the best window (orange), masks (grey) and fitted artefacts (hatched); isolated events "
         "at its ends are not drawn. The toys' test statistic and the tomography, which draws each window at "
         "its local p-value, are those of the best selection that is no double tag.",
         "note",

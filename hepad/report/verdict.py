@@ -25,6 +25,7 @@ from hepad.report.formatting import (
 )
 from hepad.report.overview import build_appearances_section, build_overview_section
 from hepad.report.panels import draw_panel_rows
+from hepad.report.peak_origins import build_peak_origins_section
 from hepad.report.provenance import build_left_out_methods_section
 from hepad.report.selection_spectra import plot_leading_spectrum, plot_selection
 from hepad.report.spectra import SIGNIFICANCE_NOTE
@@ -52,6 +53,7 @@ def build_verdict_section(hunt: Hunt) -> Iterator[Block]:
         yield Paragraph(f"No claim can be made: {check}.", "warning")
     yield Paragraph(" ".join(_explain_finding(finding, len(excesses))))
     yield Paragraph(" ".join(_explain_significance(finding)))
+    yield from build_peak_origins_section(hunt)
     yield from build_known_processes_section(hunt)
     yield from (jet_mass_plot := list(build_jet_mass_plot(finding.test)))
     height = 3.9 if len(excesses) > 1 else 4.6

@@ -16,6 +16,7 @@ from hepad.review.context import HuntContext
 from hepad.review.overlap import find_overlap
 from hepad.review.spectra import fit_cut_spectrum
 from hepad.search.binning import MIN_EVENTS, MIN_UNCUT_EVENTS
+from hepad.search.boxes.selection import BoxSelection
 from hepad.search.frozen_spectrum import FrozenFrame
 from hepad.search.hunt import format_label
 from hepad.search.independence.prediction import make_bump_hunt
@@ -184,6 +185,10 @@ def _fit_selection(hunted: HuntContext, channel: Channel) -> Spectrum:
         masked = select_bins(first.edges, channel.variable.masks)
         spectrum = make_smooth_spectrum(first.edges, observed, hunted.hunt.collision_energy, masked)
         return refit_structure(spectrum, first)
+    if isinstance(definition, BoxSelection):
+        return refit_structure(
+            definition.fit_spectrum(channel, first.edges, finding.test.hunt.bump.window), first
+        )
     if isinstance(definition, ScoreSelection):
         channel = restrict_channel(channel, definition.preselection)
     is_passing = definition.compute_mask(channel, hunted.load_context(finding.method, finding.channel))

@@ -69,16 +69,24 @@ def fit_rank_knots(values: Array) -> Array:
     return ordered[(_LEVELS * len(ordered)).astype(int)].astype(np.float64)
 
 
-def apply_rank_knots(values: Array, knots: Array, uniforms: Array) -> Array:
+def apply_rank_knots(values: Array, knots: Array, uniforms: Array | None = None) -> Array:
     """Return `values` on the standard normal scale of the sample that gave `knots`.
 
     A value that many events share is distributed over its range of ranks by `uniforms`, one for each value.
+    A continuous variable needs none.
     """
     values = np.nan_to_num(values.astype(np.float64), nan=-np.inf).clip(knots[0], knots[-1])
     ranks = np.interp(values, knots, _KNOT_RANKS)
+    if uniforms is None:
+        return ranks
     first = knots.searchsorted(values)
     is_knot = knots[first] == values
     tied = first[is_knot]
     low, high = _LEVEL_EDGES[tied], _LEVEL_EDGES[knots.searchsorted(knots, "right")[tied]]
     ranks[is_knot] = special.ndtri(low + uniforms[is_knot] * (high - low))
     return ranks
+
+
+def invert_rank_knots(ranks: Array, knots: Array) -> Array:
+    """Return the values that have the normal `ranks` in the sample that gave `knots`."""
+    return np.interp(ranks, _KNOT_RANKS, knots)

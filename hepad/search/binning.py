@@ -20,6 +20,8 @@ MAX_BINS = 2000
 _EVENTS_ABOVE_RANGE = 5
 _MIN_BINS = 8
 _MIN_DEFAULT_BINS = 30  # of a variable with no known resolution, however narrow its range
+_MIN_FITTED_BINS = 36  # of a segment of the generic scan
+_MAX_FITTED_BINS = 100
 _BINS_PER_SIGMA = 2  # of the uncut spectrum of a table
 _JET_TURN_ON_FRACTION = 0.5  # of the events; the trigger shapes the uncut spectrum up to about its median
 _LOW_OUTLIER_FRACTION = 1e-3
@@ -97,10 +99,24 @@ def _make_edges(channel: Channel, limits: Interval, width: float, min_event_coun
 
 def split_search_range(channel: Channel, settings: SearchSettings) -> list[Array]:
     """Return the bin edges of each overlapping segment of `channel` that has a separate background."""
-    edges, max_bins = make_search_edges(channel, settings), channel.variable.max_segment_bins
+    return _split_edges(make_search_edges(channel, settings), channel.variable.max_segment_bins)
+
+
+def _split_edges(edges: Array, max_bins: int | None) -> list[Array]:
     count = math.ceil((len(edges) - 1) / max_bins) if max_bins else 1
     bounds = np.linspace(0, len(edges) - 1, count + 1).round().astype(int)
     return [edges[low : high + 1 + _SEGMENT_OVERLAP] for low, high in pairwise(bounds)]
+
+
+def split_selection_range(channel: Channel, settings: SearchSettings) -> list[Array]:
+    """Return the edges of each segment of the generic scan. Few bins are halved, to leave spare ones."""
+    segments = _split_edges(make_search_edges(channel, settings), _MAX_FITTED_BINS)
+    return [_halve_bins(edges) if len(edges) <= _MIN_FITTED_BINS else edges for edges in segments]
+
+
+def _halve_bins(edges: Array) -> Array:
+    width = math.sqrt(edges[1] / edges[0]) - 1
+    return np.unique(np.r_[edges, [make_log_edges(low, high, width)[1] for low, high in pairwise(edges)]])
 
 
 @dataclass(frozen=True)

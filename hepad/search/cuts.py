@@ -10,11 +10,12 @@ from hepad.core.types import Array, Interval
 from hepad.scoring.metrics import compute_js_distance
 from hepad.search.binning import MIN_EVENTS, split_search_range
 from hepad.search.constant_cut import run_constant_cut
+from hepad.search.decorrelation.shift_error import add_shift_errors
 from hepad.search.execution import ChannelJob
 from hepad.search.independence.excesses import add_double_tags
 from hepad.search.leakage import reveals_mass
 from hepad.search.results import ChannelResult, ScoreSummary, SelectionResult
-from hepad.search.scores import Scores, rank_scores
+from hepad.search.scores import Scores, rank_score_column
 from hepad.search.selections import ScoreSelection
 from hepad.search.threshold import fit_threshold
 from hepad.stats.bumphunter import Histogram
@@ -52,9 +53,7 @@ def search_score_column(job: ChannelJob) -> ChannelResult:
     channel.require_events(MIN_EVENTS)
     if reveals_mass(channel, column):
         raise Unsupported(f"the score {column} reveals {channel.variable.column}, so no flat cut can use it")
-    reference = None if channel.reference is None else channel.reference.events.read_column(column)
-    scores = rank_scores(channel, channel.events.read_column(column), reference)
-    return search_percentiles(replace(job, scores=replace(scores, columns=[column])))
+    return search_percentiles(replace(job, scores=rank_score_column(channel, column)))
 
 
 def _test_segment(
@@ -84,6 +83,7 @@ def _test_segment(
             seed=settings.seed,
             threads=job.threads,
         )
+        search = add_shift_errors(search) if channel.reference is None else search
         suffix = f", {mass_range.low:g} to {mass_range.high:g}" if names_range else ""
         prefix = f"{job.preselection}, " if job.preselection else ""
         yield SelectionResult.from_search(

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 
@@ -21,6 +21,7 @@ from hepad.analysis.definitions import Analysis, Region
 from hepad.core.errors import Unsupported
 from hepad.search.binning import MIN_EVENTS
 from hepad.search.combination.era_tests import add_era_excesses
+from hepad.search.decorrelation.sculpting import SculptingCheck
 from hepad.search.frozen import FrozenModels, load_frozen
 from hepad.search.leakage import screen_features, screen_region_features
 from hepad.search.methods import Method
@@ -138,12 +139,22 @@ def _search_channel(job: ChannelJob) -> ChannelResult:
         if not channel.variable.allows_cuts:
             raise Unsupported(f"{channel.variable.column} is computed from an input of the score")
     result: ChannelResult = resolve_name(f"hepad.search.{job.method.run}")(job)
-    trials = (remove_threshold_maxima(trial, channel) for trial in result.tests)
+    trials = (remove_threshold_maxima(trial, channel) for trial in _remove_sculpted_peaks(job, result))
     tests = tuple(_add_checks(trial, channel.events.checks) for trial in trials)
     excluded = result.excluded_features | channel.excluded_features
     return replace(
         result, tests=tests, variable=channel.variable, excluded_features=excluded, era=channel.region.era
     )
+
+
+def _remove_sculpted_peaks(job: ChannelJob, result: ChannelResult) -> Iterable[SelectionResult]:
+    """Return the tests of `result`, less any peak that a score or one of the user's features has sculpted."""
+    user_columns = {*job.channel.region.user_features, job.method.score_column}
+    columns = [name for name in result.features if name in user_columns]
+    if not columns and job.scores is None:
+        return result.tests
+    check = SculptingCheck(job.channel, job.method.name, columns, job.scores.ranks if job.scores else None)
+    return map(check.remove_sculpted_peaks, result.tests)
 
 
 def _add_checks(test: SelectionResult, checks: tuple[Check, ...]) -> SelectionResult:

@@ -1,11 +1,12 @@
 """Trained models stored for other events, with the quantiles of their training data to show drift."""
 
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from hepad.analysis.scan_model import Calibration
 from hepad.core.errors import InputError, Unsupported
 from hepad.core.files import load_arrays, save_arrays, select_by_prefix
 from hepad.core.types import Array
@@ -25,6 +26,7 @@ class FrozenModels:
     columns: list[str]
     knots: Array  # (level, column): quantiles of the training data
     fractions: Array  # of the training data at or below each knot
+    calibration: Calibration = field(default_factory=dict)  # the trends that the user's features lose
 
     def compute_drift(self, features: Array) -> dict[str, float]:
         """Return each column's Kolmogorov distance between `features` and the training data."""
@@ -52,6 +54,7 @@ def save_frozen(by_region: dict[str, FrozenModels], path: Path, network_checksum
     for region, frozen in by_region.items():
         scorers = frozen.models.scorers
         arrays |= {f"{region}/knots": frozen.knots, f"{region}/shares": frozen.fractions}
+        arrays |= {f"{region}/calibration/{key}": array for key, array in frozen.calibration.items()}
         for fold, scorer in enumerate(scorers):
             arrays |= {f"{region}/{fold}/{name}": array for name, array in scorer.state().items()}
         notes[region] = {
@@ -77,7 +80,9 @@ def load_frozen(method: Method, region: str, directory: Path) -> FrozenModels:
     settings = entry.settings.validate_config(values) if entry else None
     states = (select_by_prefix(f"{fold}/", stored) for fold in range(note["folds"]))
     models = FoldModels([method.make_scorer(settings, 0).restore(state) for state in states], note["seed"])
-    return FrozenModels(models, note["columns"], stored["knots"], stored["shares"])
+    return FrozenModels(
+        models, note["columns"], stored["knots"], stored["shares"], select_by_prefix("calibration/", stored)
+    )
 
 
 def read_network_checksums(path: Path, network_columns: Set[str]) -> set[str]:

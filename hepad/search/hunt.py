@@ -15,6 +15,7 @@ from hepad.core.errors import InputError
 from hepad.data.names import format_objects_hint
 from hepad.search.combination.appearances import EventMatcher
 from hepad.search.combination.coverage import list_channel_findings, list_untested_spectra, summarise_spectrum
+from hepad.search.decorrelation.sculpting_record import SculptingTest
 from hepad.search.execution import run_method, train_method
 from hepad.search.findings import CombinedFindings, combine_results
 from hepad.search.frozen import FrozenModels
@@ -115,6 +116,23 @@ class Hunt:
         channels = (channel for result in self.results for channel in result.channels)
         return {name: reason for channel in channels for name, reason in channel.excluded_features.items()}
 
+    @property
+    def sculpted_peaks(self) -> list[tuple[str, SculptingTest]]:
+        """Each method with the peaks that it found to be sculpted."""
+        return [
+            (result.method, peak)
+            for result in self.results
+            for channel in result.channels
+            for test in channel.tests
+            for peak in test.sculpted_peaks
+        ]
+
+    @property
+    def strongest_sculpted_peaks(self) -> list[SculptingTest]:
+        """The one of `sculpted_peaks` with the most significant dip, for each source."""
+        ordered = sorted((peak for _, peak in self.sculpted_peaks), key=lambda peak: peak.dip_z)
+        return list({peak.source: peak for peak in ordered}.values())
+
     def summary(self) -> dict[str, Any]:
         """Return the content of `result.json`."""
         return self.finding.summary() | {
@@ -128,8 +146,11 @@ class Hunt:
             "untested": [asdict(spectrum) for spectrum in list_untested_spectra(self.results)],
             "features": self.features,
             "excluded_features": self.excluded_features,
+            "sculpted_peaks": [
+                {"method": name} | peak.summarise_test() for name, peak in self.sculpted_peaks
+            ],
             "ignored_columns": list(self.ignored_columns),
-            "notes": list(self.notes),
+            "notes": [*self.notes, *map(str, self.strongest_sculpted_peaks)],
             "cut_flow": self.cut_flow,
             "title": self.title,
             "simulated": self.simulated,

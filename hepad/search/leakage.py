@@ -1,14 +1,15 @@
 """Finding the user's features that determine the mass.
 
-A selection on such a feature makes a peak in pure background, and a background model that takes it absorbs
-any signal. Both measures are medians, so that a signal, which only some events carry, does not count.
+A feature that merely follows the mass is used without its trend. One that determines the mass has nothing
+left then, and a selection on it makes a peak in pure background. Both measures are medians, so that a signal,
+which only some events carry, does not count.
 """
 
 import logging
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from hepad.analysis.channel import Channel, RegionEvents, split_region
 from hepad.core.types import Array
@@ -20,7 +21,10 @@ logger = logging.getLogger(__name__)
 _SAMPLE_SIZE = 30_000
 _SLICE_COUNT = 10
 _MAX_DIVERGENCE = 0.1  # in nats: between the mass spectrum in a typical slice of a feature and that of all
-_MIN_RESIDUAL_RATIO = 0.72  # of the mass's regression on all features, to that without the user's
+# Of the mass's regression on all features, to that without the user's. A scan model's smooth background takes
+# the decorrelated features as inputs, and absorbs a signal long before they determine the mass.
+_MIN_RESIDUAL_RATIO = 0.2
+_MIN_SCAN_MODEL_RATIO = 0.72
 _TREES = {"objective": "l2", "learning_rate": 0.2, "num_leaves": 31, "num_threads": 1, "verbose": -1}
 _TREE_COUNT = 80
 
@@ -39,6 +43,8 @@ def screen_features(channel: Channel) -> Channel:
         if _compute_divergence(columns[name], sample.mass) > _MAX_DIVERGENCE:
             excluded[name] = f"is left out because it reveals {channel.variable.column}"
             del columns[name]
+    if not channel.region.scan_model:
+        columns = dict(zip(columns, _compute_raw_ranks(sample, list(columns)).T, strict=True))
     for name in _find_joint_leaks(columns, sample):
         excluded[name] = f"is left out because, with the other features, it reveals {channel.variable.column}"
     for name, reason in excluded.items():
@@ -63,8 +69,14 @@ def screen_region_features(members: RegionEvents) -> RegionEvents:
 def reveals_mass(channel: Channel, column: str) -> bool:
     """Return whether `column` follows the mass so closely that a flat cut selects at random."""
     sample = _draw_sample(channel)
-    ranks = compute_column_ranks(sample, [column], fit_column_ranks(sample, [column]))
-    return _compute_divergence(ranks[:, 0], sample.mass) > np.log(_SLICE_COUNT) / 2
+    return (
+        _compute_divergence(_compute_raw_ranks(sample, [column])[:, 0], sample.mass)
+        > np.log(_SLICE_COUNT) / 2
+    )
+
+
+def _compute_raw_ranks(sample: Channel, names: list[str]) -> Array:
+    return compute_column_ranks(sample, names, fit_column_ranks(sample, names, decorrelated=()))
 
 
 def _is_constant(values: Array) -> bool:
@@ -98,7 +110,10 @@ def _find_joint_leaks(columns: dict[str, Array], sample: Channel) -> list[str]:
         covariate_inputs = model.compute_covariates(
             baseline_sample, model.calibrate(baseline_sample)
         ).compute_model_inputs()
-    limit, remaining = _MIN_RESIDUAL_RATIO * _fit_regression(covariate_inputs, log_mass)[0], dict(columns)
+        limit = _MIN_SCAN_MODEL_RATIO * _fit_regression(covariate_inputs, log_mass)[0]
+    else:
+        limit = _MIN_RESIDUAL_RATIO * stats.median_abs_deviation(log_mass)
+    remaining = dict(columns)
     while remaining:
         residual, gains = _fit_regression(np.column_stack([*remaining.values(), covariate_inputs]), log_mass)
         if residual >= limit:
@@ -117,4 +132,4 @@ def _fit_regression(inputs: Array, target: Array) -> tuple[float, Array]:
         _TREES, lightgbm.Dataset(inputs[:split], target[:split], params=_TREES), _TREE_COUNT
     )
     residuals = target[split:] - trees.predict(inputs[split:], num_threads=1)
-    return float(np.median(np.abs(residuals - np.median(residuals)))), trees.feature_importance("gain")
+    return float(stats.median_abs_deviation(residuals)), trees.feature_importance("gain")

@@ -7,6 +7,7 @@ from typing import Any
 from hepad.analysis.variable import Variable
 from hepad.core.types import Array, Interval
 from hepad.search.combination.era_excess import EraExcess
+from hepad.search.decorrelation.sculpting_record import SculptingTest
 from hepad.search.independence.shape import JetMassSample
 from hepad.search.selections import Selection
 from hepad.stats.bumphunter import Bump, BumpHunt, Histogram, Tomography
@@ -82,6 +83,8 @@ class SelectionResult:
     double_tag: DoubleTagSummary | None = None
     known_process: str = ""  # the Standard Model process that explains the excess
     known: tuple[SelectionResult, ...] = ()  # the excesses of the same trial with a `known_process`
+    sculpting_test: SculptingTest | None = None  # of a peak in a selection on a score or a user's feature
+    sculpted_peaks: tuple[SculptingTest, ...] = ()  # of the whole trial; they are no excesses
 
     @classmethod
     def from_search(cls, selection: str, search: SpectrumSearch, **fields: Any) -> SelectionResult:

@@ -5,6 +5,7 @@ import numpy as np
 from hepad.analysis.channel import Channel
 from hepad.core.types import Array
 from hepad.search.binning import BinnedEvents
+from hepad.search.boxes.search import search_boxes
 from hepad.search.execution import ChannelJob
 from hepad.search.independence.excesses import add_double_tags
 from hepad.search.results import ChannelResult
@@ -18,6 +19,8 @@ from hepad.stats.rankings import Rankings, list_selection_sizes
 
 def search_hypotheses(job: ChannelJob) -> ChannelResult:
     """Scan each segment of the search range of `job.channel`."""
+    if job.channel.region.scan_model is None:
+        return search_boxes(job)
     channel, results = job.channel, []
     for binned, frame in bin_segments(channel, job.settings.search):
         candidates = rank_hypotheses(channel, binned, frame)

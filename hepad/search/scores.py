@@ -10,6 +10,7 @@ import numpy as np
 
 from hepad.analysis.channel import RegionEvents
 from hepad.analysis.dither import draw_row_uniforms
+from hepad.analysis.scan_model import Calibration
 from hepad.core.errors import Unsupported
 from hepad.core.files import load_arrays, save_arrays, select_by_prefix
 from hepad.core.types import Array, Interval
@@ -20,6 +21,7 @@ from hepad.search.binning import MIN_EVENTS
 from hepad.search.frozen import FrozenModels, freeze_models
 from hepad.search.independence.jet_scores import compute_jet_scores
 from hepad.search.methods import Method
+from hepad.search.scanning.ranks import RankTransform, fit_column_ranks
 from hepad.search.settings import HuntSettings
 
 _ARRAYS = ("raw", "ranks", "knots", "reference_ranks", "jet_scores")
@@ -67,15 +69,18 @@ def score_region(
     if leaks := [name for name in columns if name in members.excluded_features]:
         raise Unsupported(f"the frozen model takes {leaks[0]}, which {members.excluded_features[leaks[0]]}")
     reference = members.reference
-    reference_features = (
-        None if reference is None else read_inputs(method, reference, columns, model_settings)
+    user_columns = [name for name in columns if name in members.region.user_features]
+    calibration = frozen.calibration if frozen else fit_column_ranks(members, user_columns)
+    read = partial(
+        read_inputs, method, columns=columns, calibration=calibration, model_settings=model_settings
     )
-    features = read_inputs(method, members, columns, model_settings)
+    reference_features = None if reference is None else read(reference)
+    features = read(members)
     drift = frozen.compute_drift(features) if frozen else {}
     if frozen is None:
         embedding = [index for index, name in enumerate(columns) if name in members.region.embedding_features]
         trained = train_folds(method, features, members.mass, settings, embedding_columns=tuple(embedding))
-        frozen = freeze_models(trained, columns, features)
+        frozen = replace(freeze_models(trained, columns, features), calibration=calibration)
     models = frozen.models
     scores = rank_scores(
         members,
@@ -130,6 +135,12 @@ def rank_scores(
     return Scores(raw, ranks, knots, apply_fold_knots(reference_raw, members.reference.rows, knots, seed))
 
 
+def rank_score_column(members: RegionEvents, column: str) -> Scores:
+    """Return `rank_scores` of the user's scores in `column`."""
+    reference = None if members.reference is None else members.reference.events.read_column(column)
+    return replace(rank_scores(members, members.events.read_column(column), reference), columns=[column])
+
+
 def apply_fold_knots(raw: Array, rows: Array, knots: Array, seed: int) -> Array:
     """Return the ranks of other events' `raw` scores, each on the scale of the fold that `seed` gives it."""
     ranks, folds = np.empty(len(raw)), assign_folds(len(raw), len(knots), seed)
@@ -139,13 +150,16 @@ def apply_fold_knots(raw: Array, rows: Array, knots: Array, seed: int) -> Array:
     return ranks
 
 
-def read_inputs(method: Method, members: RegionEvents, columns: list[str], model_settings: Any) -> Array:
-    """Return the `columns` of `members`, or their images if `method` takes those."""
+def read_inputs(
+    method: Method, members: RegionEvents, columns: list[str], calibration: Calibration, model_settings: Any
+) -> Array:
+    """Return the `columns` of `members` without the trends in `calibration`, or the images for `method`."""
     events = members.events
     if missing := [name for name in columns if name not in events.table.names]:
         raise Unsupported(f"the model takes the column {missing[0]}, which the events lack")
     if not method.needs_images:
-        return np.array([fill_missing(events.read_column(name)) for name in columns], np.float32).T
+        transform = RankTransform(members, calibration)
+        return np.array([transform.compute_values(name, i) for i, name in enumerate(columns)], np.float32).T
     if events.images is None or not members.region.has_images:
         raise Unsupported(f"no images in the {members.name} channel: they need raw events, and no reference")
     if method.inputs == "images":

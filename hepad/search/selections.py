@@ -13,6 +13,7 @@ from hepad.core.errors import Unsupported
 from hepad.core.files import decode_arrays
 from hepad.core.types import Array, Interval
 from hepad.search.binning import BinnedEvents, MassGrid
+from hepad.search.boxes.selection import BoxSelection
 from hepad.search.frozen import FrozenModels
 from hepad.search.independence.selection import DoubleTagSelection
 from hepad.search.methods import Method
@@ -48,7 +49,9 @@ class ScoreSelection:
             raw, seed = channel.events.read_column(method.score_column), 0
         elif frozen:
             model_settings = context.settings.get_model_settings(method.name)
-            raw = frozen.models.score(read_inputs(method, channel, frozen.columns, model_settings))
+            raw = frozen.models.score(
+                read_inputs(method, channel, frozen.columns, frozen.calibration, model_settings)
+            )
             seed = frozen.models.seed
         else:
             raise Unsupported(f"the selection of {method.name} needs its trained models")
@@ -115,7 +118,8 @@ class ClassifierSelection:
 
 
 Selection = Annotated[
-    ScoreSelection | ScanSelection | ClassifierSelection | DoubleTagSelection, Field(discriminator="kind")
+    ScoreSelection | ScanSelection | ClassifierSelection | DoubleTagSelection | BoxSelection,
+    Field(discriminator="kind"),
 ]
 
 

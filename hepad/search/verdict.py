@@ -64,6 +64,7 @@ class Finding:
             **summarise_bump(self.test.hunt, self.global_p),
             "checks": [check.summarise_check() for check in self.test.checks],
             "exclusions": [{"interval": list(e.interval), "reason": e.reason} for e in self.test.exclusions],
+            "sculpting_test": self.test.sculpting_test and self.test.sculpting_test.summarise_test(),
             "eras": list(map(asdict, self.test.eras)),
             "only_in_era": self.test.eras[0].era if self.is_confined_to_era else None,
             "appearances": [

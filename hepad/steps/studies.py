@@ -16,6 +16,7 @@ from hepad.data.labels import read_labels
 from hepad.data.reading import count_events
 from hepad.loading import define_analysis, extract_dataset, open_dataset, read_table_origin
 from hepad.search.hunt import format_label
+from hepad.search.methods import get_method, resolve_methods
 from hepad.steps import Job
 from hepad.studies import summaries
 from hepad.studies.artefacts import ArtefactTrial, run_artefact_trial, summarise_artefact_trials
@@ -53,8 +54,10 @@ def run_scorer_study(job: Job) -> None:
     names = np.array([f"signal of {title}" if len(files) > 1 else "signal" for title in titles])
     kinds = np.where(labels[numbers] > 0, names[file_indices], "")
     signal_fraction = job.config.studies.signal_share
+    name = job.wildcards["method"]
+    scorer = resolve_methods((), analysis.score_columns).get(name) or get_method(name)
     save_record(
-        evaluate_scorer(job.wildcards["method"], dataset, analysis, kinds, signal_fraction, job.config),
+        evaluate_scorer(scorer, dataset, analysis, kinds, signal_fraction, job.config),
         job.output["result"],
     )
 
@@ -64,7 +67,7 @@ def write_performance(job: Job) -> None:
     from hepad.report.performance import build_performance_report
 
     if not (studies := [load_record(Performance, path) for path in job.input["results"]]):
-        raise InputError("config: methods: the performance study needs a scorer, such as gan_ae")
+        raise InputError("config: methods: the performance study needs a score, or a scorer such as gan_ae")
     figures = {study.method: summaries.summarise_performance(study) for study in studies}
     _write_study(job, build_performance_report(studies), figures)
 

@@ -1,6 +1,6 @@
 """Whole hunts in memory: on parts of a background sample, and on one with signal injected."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from hepad.core.errors import InputError
 from hepad.core.types import Interval
 from hepad.search.execution import run_method
 from hepad.search.hunt import Hunt, run_hunt
-from hepad.search.methods import resolve_methods
+from hepad.search.methods import Method, resolve_methods
 from hepad.search.settings import HuntSettings
 from hepad.search.verdict import combine_channels
 from hepad.stats.estimates import Estimate
@@ -84,13 +84,17 @@ def run_injected_hunt(
     repeat: int,
     settings: HuntSettings,
     extra_methods: Sequence[str],
+    methods: Mapping[str, Method] | None = None,
 ) -> Trial:
-    """Hunt in `background` plus `count` random events of `signal`, which have yet to be preselected."""
+    """Hunt in `background` plus `count` random events of `signal`, which have yet to be preselected.
+
+    `methods` replaces those that `settings` and `analysis` name.
+    """
     from hepad.unblinding.answers import compute_answer
 
     settings = _offset_seed(settings, repeat)
     mixed, peak = _inject_signal(background, signal, analysis, count, settings, extra_methods)
-    hunt, outcomes = _run_methods(mixed, analysis, settings, extra_methods)
+    hunt, outcomes = _run_methods(mixed, analysis, settings, extra_methods, methods)
     answer = compute_answer(hunt, mixed, analysis)
     return Trial(outcomes, len(background), injected=count, peak=peak, answer=answer)
 
@@ -140,9 +144,13 @@ def _offset_seed(settings: HuntSettings, offset: int) -> HuntSettings:
 
 
 def _run_methods(
-    dataset: Dataset, analysis: Analysis, settings: HuntSettings, extra_methods: Sequence[str]
+    dataset: Dataset,
+    analysis: Analysis,
+    settings: HuntSettings,
+    extra_methods: Sequence[str],
+    methods: Mapping[str, Method] | None = None,
 ) -> tuple[Hunt, dict[str, Outcome]]:
-    hunt = run_hunt(dataset, analysis, settings)
+    hunt = run_hunt(dataset, analysis, settings, methods=methods)
     others = resolve_methods(name for name in extra_methods if name not in settings.methods).values()
     results = [*hunt.results, *(run_method(method, dataset, analysis, settings) for method in others)]
     findings = {result.method: combine_channels(result) for result in results if result.channels}

@@ -19,10 +19,16 @@ from hepad.search.cuts import search_percentiles
 from hepad.search.execution import ChannelJob
 from hepad.search.frozen import load_frozen
 from hepad.search.leakage import screen_features
-from hepad.search.methods import Method, get_method
+from hepad.search.methods import Method
 from hepad.search.results import ScoreSummary, SelectionResult
 from hepad.search.scanning.ranking import get_scan_model
-from hepad.search.scores import get_preselection, list_input_columns, score_region, train_folds
+from hepad.search.scores import (
+    get_preselection,
+    list_input_columns,
+    rank_score_column,
+    score_region,
+    train_folds,
+)
 from hepad.search.settings import HuntSettings
 
 CONFIGURED = "as configured"
@@ -61,14 +67,14 @@ class Performance:
 
 
 def evaluate_scorer(
-    method: str,
+    scorer: Method,
     dataset: Dataset,
     analysis: Analysis,
     kinds: Array,
     signal_fraction: float,
     settings: HuntSettings,
 ) -> Performance:
-    """Return the performance of the scorer `method` on `dataset`, with each decorrelation that it has.
+    """Return the performance on `dataset` of `scorer`, or of a score column, with each decorrelation.
 
     `kinds` names the signal of each row of the table, and is empty for background. The scorer trains on the
     background, with the first kind injected at S/B = `signal_fraction`.
@@ -87,7 +93,7 @@ def evaluate_scorer(
     background = int(is_trained.sum())
     injected = min(round(signal_fraction * background), len(first) // 2)
     is_trained[np.random.default_rng(settings.seed).choice(first, injected, replace=False)] = True
-    scorer = get_method(method)
+    method = scorer.name
     if scorer.uses_smooth_model:
         peak = float(np.median(channel.mass[first]))
         variant = _evaluate_weakly_supervised(scorer, channel, classes, is_trained, peak, settings)
@@ -111,15 +117,23 @@ def _evaluate_unsupervised(
 ) -> Variant:
     """Return the separation and the sculpting, after any cut that a hunt applies before this scorer."""
     events = channel.events
-    frozen = load_frozen(method, channel.region.name, events.frozen) if events.frozen else None
+    frozen = (
+        load_frozen(method, channel.region.name, events.frozen)
+        if events.frozen and method.trains_once
+        else None
+    )
     # The held-out events are the reference sample, so that their ranks are on the training sample's scale.
     training = replace(channel, events=replace(events.take(is_trained), reference=events.take(~is_trained)))
     columns = frozen.columns if frozen else list_input_columns(method, training, settings)
-    preselection = get_preselection(training, columns)
+    preselection = None if method.score_column else get_preselection(training, columns)
     training = restrict_channel(training, preselection)
     if not (held_out := training.reference):
         raise InputError(f"the performance study: no held-out signal event passes {preselection}")
-    scores = score_region(method, training, settings, frozen)[0]
+    scores = (
+        rank_score_column(training, method.score_column)
+        if method.score_column
+        else score_region(method, training, settings, frozen)[0]
+    )
     training = replace(training, events=replace(training.events, reference=None))
     result = search_percentiles(
         ChannelJob(method, training, settings, scores=scores, preselection=preselection)

@@ -20,6 +20,7 @@ from hepad.multijet.decays import find_decays
 from hepad.multijet.dijet import compute_balance_term
 from hepad.multijet.scan_model import compute_angular_term
 from hepad.search.frozen import save_frozen
+from hepad.search.methods import get_method
 from hepad.simulation.generator import generate_features
 from hepad.simulation.processes import Process
 from hepad.studies.performance import CONFIGURED, evaluate_scorer
@@ -66,7 +67,9 @@ def test_an_autoencoder_ranks_the_central_signal_events_first(result, mixture):
 
 def test_the_performance_study_cuts_on_delta_eta_before_a_scorer_of_the_embedding(mixture):
     kinds = np.where(mixture.index < 4000, "", "signal")
-    variant = evaluate_scorer("knn", *prepare_events(mixture), kinds, 0, SETTINGS).variants[CONFIGURED]
+    variant = evaluate_scorer(get_method("knn"), *prepare_events(mixture), kinds, 0, SETTINGS).variants[
+        CONFIGURED
+    ]
     is_central, curve = mixture["delta_eta"] < 1.3, variant.curves["signal"]
     assert variant.injection.selection.startswith("delta_eta < 1.3")
     assert variant.score_counts["background"].sum() == is_central[:4000].sum()

@@ -73,7 +73,7 @@ def test_a_signal_that_is_never_found_has_no_yield():
 def test_the_performance_study_tries_each_decorrelation(tmp_path):
     kinds = make_toy_table(1500, 100)["label"].map({0: "", 1: "signal"}).to_numpy(str)
     study = evaluate_scorer(
-        "gan_ae",
+        get_method("gan_ae"),
         *make_toy_dataset(1500, 100),
         kinds,
         0.002,
@@ -131,7 +131,9 @@ def test_the_studies_apply_frozen_models_instead_of_training(tmp_path):
     frozen = replace(dataset, frozen=tmp_path)
     first, second = (run_null_hunt(frozen, analysis, 0, 1, varied, ()) for varied in variations)
     assert first == second != run_null_hunt(dataset, analysis, 0, 1, variations[1], ())
-    studies = [evaluate_scorer("pae", frozen, analysis, kinds, 0.002, varied) for varied in variations]
+    studies = [
+        evaluate_scorer(get_method("pae"), frozen, analysis, kinds, 0.002, varied) for varied in variations
+    ]
     assert (
         len({variant.curves["signal"].auc for study in studies for variant in study.variants.values()}) == 1
     )

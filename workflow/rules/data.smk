@@ -3,7 +3,7 @@
 from hepad.data.catalogue import REMOTE_FILES
 
 
-EXTRACTION_KEYS = ("input", "jets", "simulated", "mass", "objects", "features", "select", "scores", "era", "eras")
+EXTRACTION_KEYS = ("input", "jets", "simulated", "mass", "objects", "features", "decorrelate", "select", "scores", "era", "eras")
 
 
 def list_sample_files(name, sample):

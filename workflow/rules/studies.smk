@@ -129,7 +129,8 @@ use rule null_hunts as scorer_performance with:
 def list_study_results(wildcards):
     work, study = STUDY.format(dataset=wildcards.dataset), CONFIG.studies
     if wildcards.study == "performance":
-        scorers = [method for method in dict.fromkeys(list_methods(wildcards)) if ALL_METHODS[method].make_scorer]
+        methods = resolve_methods(list_methods(wildcards), DATASETS[wildcards.dataset].scores).values()
+        scorers = [method.name for method in methods if method.make_scorer or method.score_column]
         return {"results": [f"{work}/performance_{method}.json" for method in scorers]}
     if wildcards.study == "signals":
         return {"results": [f"{work}/signal_{name}.json" for name in study.benchmark]}

@@ -13,6 +13,7 @@ from scipy import special
 from hepad.analysis.channel import Channel
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array, Interval
+from hepad.search.boxes.selection import BoxSelection
 from hepad.search.combination.era_excess import EraExcess
 from hepad.search.frozen_spectrum import FrozenFrame
 from hepad.search.independence.prediction import make_bump_hunt
@@ -20,7 +21,7 @@ from hepad.search.independence.selection import DoubleTagSelection
 from hepad.search.results import ChannelResult, SelectionResult
 from hepad.search.selections import ClassifierSelection, ScanSelection, SelectionContext
 from hepad.stats.fixed_window import compute_fixed_window_log_p, predict_window
-from hepad.stats.spectrum import Spectrum
+from hepad.stats.spectrum import Spectrum, select_spectrum_model
 
 _MIN_EXPECTED = 1e-3  # events; it keeps the weight of an era above 0
 _MAX_P = 1 - 1e-9
@@ -116,6 +117,11 @@ class _EraSearch:
                 or not spectrum.edges[0] < centre < spectrum.edges[-1]
             ):
                 continue
+            if isinstance(definition, BoxSelection):
+                box = definition.recalibrate(self.channel)
+                return select_spectrum_model(
+                    box.fit_spectrum(self.channel, spectrum.edges, test.hunt.bump.window)
+                )
             if isinstance(definition, ScanSelection | ClassifierSelection):
                 assert isinstance(counterpart.definition, ScanSelection | ClassifierSelection)
                 frame = counterpart.definition.frame

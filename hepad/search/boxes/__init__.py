@@ -1,0 +1,1 @@
+"""The generic scan: selections that are boxes in the decorrelated features of any table."""
