@@ -69,7 +69,7 @@ class DoubleTagSelection:
         if context.models is None:
             raise Unsupported(f"the selection of {context.method.name} needs its trained models")
         columns = context.models.columns
-        features = read_inputs(context.method, channel, columns, None)
+        features = read_inputs(context.method, channel, columns, context.models.calibration, None)
         return make_score_tagger(compute_jet_scores(features, context.models, get_pair_model(channel)))
 
 
