@@ -12,7 +12,10 @@ _TOP, _Z, _W, _HIGGS, _Z_PRIME = 6, 23, 24, 25, 32
 _DARK_QUARK, _DARK_MESONS, _DARK_MATTER = 4900101, (4900111, 4900113, 4900211, 4900213), 51
 _TOP_MASS, _W_MASS = 173.0, 80.4
 _PRODUCTS: dict[Decay, str] = {2: "1 -1", 3: "2 1 1", "gluons": "21 21", "taus": "15 -15", "photons": "22 22"}
-_CASCADES: dict[Decay, tuple[Decay, Decay]] = {4: (2, 2), 5: (2, 3), 6: (3, 3)}
+_PRODUCTS |= {"muons": "13 -13"}
+_CASCADES: dict[Decay, tuple[Decay, Decay]] = {4: (2, 2), 5: (2, 3), 6: (3, 3), 8: (4, 4)}
+# Radiation can lift a softer scatter over the 1.2 TeV trigger.
+_MIN_SCATTER_PT = "PhaseSpace:pTHatMin = 1080"
 _BLOCK_COMMENT = re.compile(r"^\s*/\*.*?\*/", re.DOTALL | re.MULTILINE)
 
 
@@ -21,8 +24,7 @@ def build_pythia_commands(process: Process) -> list[str]:
     if process.card:
         return _read_card(process.card)
     if process.mass is None:
-        # Radiation can lift a softer scatter over the 1.2 TeV trigger.
-        return ["HardQCD:all = on", "PhaseSpace:pTHatMin = 1080"]
+        return ["HardQCD:all = on", _MIN_SCATTER_PT]
     resonance, build_commands = _SIGNALS[process.kind]
     return [*build_commands(process), *_set_mass(resonance, process.mass, process.width)]
 
@@ -47,6 +49,21 @@ def _build_daughter_pair(process: Process) -> list[str]:
     for particle, mass, decay in zip((_FIRST, _SECOND), process.daughters, process.prongs, strict=True):
         lines += _define_daughter(particle, mass, decay, process.cascade)
     return [*lines, f"{_W_PRIME}:oneChannel = 1 1 101 {_FIRST} {_SECOND}"]
+
+
+def _build_three_bosons(process: Process) -> list[str]:
+    intermediate_mass, boson_mass = process.daughters
+    return [
+        "NewGaugeBoson:ffbar2Wprime = on",
+        *_define_particle(_SECOND, boson_mass, _PRODUCTS[2]),
+        *_define_particle(_FIRST, intermediate_mass, f"{_SECOND} {_SECOND}"),
+        f"{_W_PRIME}:oneChannel = 1 1 101 {_FIRST} {_SECOND}",
+    ]
+
+
+def _build_pair_production(process: Process) -> list[str]:
+    """QCD production of two heavy tops, which decay to a quark and a hadronic W."""
+    return ["Top:gg2ttbar = on", "Top:qqbar2ttbar = on", _MIN_SCATTER_PT, *_restrict_decays(_W, "1 2 3")]
 
 
 def _build_kk_gluon(process: Process) -> list[str]:
@@ -116,6 +133,9 @@ _SIGNALS: dict[str, tuple[int, Callable[[Process], list[str]]]] = {
     "top_pair": (_Z_PRIME, _build_fermion_pair),
     "tau_pair": (_Z_PRIME, _build_fermion_pair),
     "dark_shower": (_DARK_Z, _build_dark_shower),
+    "four_jets": (_W_PRIME, _build_daughter_pair),
+    "three_bosons": (_W_PRIME, _build_three_bosons),
+    "pair_production": (_TOP, _build_pair_production),
 }
 
 
@@ -141,10 +161,14 @@ def _define_particle(particle: int, mass: float, products: str) -> list[str]:
     ]
 
 
-def _define_daughter(particle: int, mass: float, decay: Decay, cascade: tuple[float, float]) -> list[str]:
+def _define_daughter(
+    particle: int, mass: float, decay: Decay, cascade: tuple[float, float], id_step: int = 1
+) -> list[str]:
+    """Return the commands of `particle`. The ids of its two intermediate states are `id_step` apart."""
     if decay in _PRODUCTS:
         return _define_particle(particle, mass, _PRODUCTS[decay])
     lines = []
-    for offset, inner_decay, fraction in zip((1, 2), _CASCADES[decay], cascade, strict=True):
-        lines += _define_particle(particle + offset, fraction * mass, _PRODUCTS[inner_decay])
-    return [*lines, *_define_particle(particle, mass, f"{particle + 1} {particle + 2}")]
+    states = (particle + id_step, particle + 2 * id_step)
+    for state, inner_decay, fraction in zip(states, _CASCADES[decay], cascade, strict=True):
+        lines += _define_daughter(state, fraction * mass, inner_decay, cascade, 10 * id_step)
+    return [*lines, *_define_particle(particle, mass, " ".join(map(str, states)))]

@@ -8,15 +8,20 @@ from pydantic import Field, model_validator
 from hepad.core.errors import InputError
 from hepad.core.settings import Settings
 
-Decay = Literal[2, 3, 4, 5, 6, "gluons", "taus", "photons"]
+Decay = Literal[2, 3, 4, 5, 6, 8, "gluons", "taus", "muons", "photons"]
 CascadeFraction = Annotated[float, Field(ge=0.1, le=0.48)]
 
 MIN_DAUGHTER_MASS = 20.0  # GeV
 MIN_TOP_MASS = 100.0
+_RESONANCE_MASSES = (2400.0, 7000.0)
+_PAIR_MASSES = (MIN_TOP_MASS, 1000.0)
 _DAUGHTER_COUNTS = {"xy": (2,), "kk_trijet": (1,), "quark_boson": (1,), "top_pair": (0, 1)}
+_DAUGHTER_COUNTS |= {"four_jets": (2,), "three_bosons": (2,)}
 _OPTION_KINDS = {"prongs": "xy", "cascade": "xy"}  # the only kind that takes each option
 _OPTION_KINDS |= {"dark_meson_mass": "dark_shower", "invisible_fraction": "dark_shower"}
 _MASS_NAMES = {"xy": ("heavy_jet_mass", "light_jet_mass"), "kk_trijet": ("intermediate_mass",)}
+_MASS_NAMES |= {"four_jets": ("intermediate_mass", "light_intermediate_mass")}
+_MASS_NAMES |= {"three_bosons": ("intermediate_mass", "heavy_jet_mass")}
 
 
 class Process(Settings):
@@ -33,15 +38,18 @@ class Process(Settings):
         "tau_pair",
         "photon_pair",
         "dark_shower",
+        "four_jets",
+        "three_bosons",
+        "pair_production",
         "card",
     ]
     """`xy` decays to two boosted daughters; the `kk` kinds are the two decays of black box 3."""
     events: int = Field(gt=0, le=50_000_000)
     """How many events to keep."""
-    mass: float | None = Field(None, ge=2400, le=7000)
-    """The resonance mass in GeV."""
+    mass: float | None = None
+    """In GeV: the resonance's, from 2400 to 7000, or for `pair_production` each particle's, 100 to 1000."""
     daughters: tuple[float, ...] = ()
-    """Masses in GeV: both daughters of `xy`, the state of `kk_trijet`, the boson, or another top mass."""
+    """Masses in GeV: the intermediate states and bosons that the kind has, or another top mass."""
     prongs: tuple[Decay, Decay] = (2, 2)
     """What each daughter of `xy` decays to: that many quarks, or a pair of the particles named."""
     cascade: tuple[CascadeFraction, CascadeFraction] = (0.35, 0.35)
@@ -63,6 +71,9 @@ class Process(Settings):
             raise ValueError("the kind `card` needs a command file, and no other kind takes one")
         if self.kind != "card" and (self.mass is None) != (self.kind == "qcd"):
             raise ValueError("a signal needs a mass, and qcd takes none")
+        low, high = _PAIR_MASSES if self.kind == "pair_production" else _RESONANCE_MASSES
+        if self.mass is not None and not low <= self.mass <= high:
+            raise ValueError(f"the `mass` of {self.kind} must be from {low:g} to {high:g} GeV")
         if len(self.daughters) not in (counts := _DAUGHTER_COUNTS.get(self.kind, (0,))):
             raise ValueError(f"{self.kind} takes {' or '.join(map(str, counts))} daughter masses")
         is_top = self.kind == "top_pair"
@@ -71,6 +82,8 @@ class Process(Settings):
             raise ValueError(
                 f"each daughter mass must be at least {lowest:g} GeV, and their sum under 80% of `mass`"
             )
+        if self.kind == "three_bosons" and self.daughters[0] < 2.5 * self.daughters[1]:
+            raise ValueError("the intermediate state of three_bosons needs 2.5 times the boson's mass")
         return self
 
     @model_validator(mode="after")

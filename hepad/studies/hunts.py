@@ -30,6 +30,7 @@ class Outcome:
     verdict: Verdict
     global_p: PValue
     window: Interval
+    channel: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,17 @@ class Trial:
     events: int
     signal: str = ""
     injected: int = 0
-    peak: float = 0.0  # the injected events' median mass, in the channel that most of them take
+    peaks: dict[str, float] = field(default_factory=dict)  # the injected events' median mass, by channel
     answer: dict[str, Estimate] = field(default_factory=dict)
     truth: dict[str, float] = field(default_factory=dict)
 
     def get_significance(self, method: str) -> float:
         """Return the global significance of `method`; 0 if it is invalid, or not at the signal's mass."""
         outcome = self.outcomes.get(method)
-        is_at_peak = outcome and 0.95 * outcome.window.low < self.peak < 1.05 * outcome.window.high
-        return outcome.global_p.z if outcome and is_at_peak and outcome.verdict != "invalid" else 0.0
+        if outcome is None or outcome.verdict == "invalid":
+            return 0.0
+        peak = self.peaks.get(outcome.channel, 0.0)
+        return outcome.global_p.z if 0.95 * outcome.window.low < peak < 1.05 * outcome.window.high else 0.0
 
     def compute_pulls(self) -> dict[str, float]:
         """Return (answer - truth) / error, for each answer whose truth is known."""
@@ -93,10 +96,10 @@ def run_injected_hunt(
     from hepad.unblinding.answers import compute_answer
 
     settings = _offset_seed(settings, repeat)
-    mixed, peak = _inject_signal(background, signal, analysis, count, settings, extra_methods)
+    mixed, peaks = _inject_signal(background, signal, analysis, count, settings, extra_methods)
     hunt, outcomes = _run_methods(mixed, analysis, settings, extra_methods, methods)
     answer = compute_answer(hunt, mixed, analysis)
-    return Trial(outcomes, len(background), injected=count, peak=peak, answer=answer)
+    return Trial(outcomes, len(background), injected=count, peaks=peaks, answer=answer)
 
 
 def measure_method_significance(
@@ -110,8 +113,8 @@ def measure_method_significance(
 ) -> float:
     """Return the global significance of `method` alone, with `count` events of `signal` injected."""
     settings = _offset_seed(settings, repeat).model_copy(update={"methods": (method,)})
-    mixed, peak = _inject_signal(background, signal, analysis, count, settings)
-    trial = Trial(_run_methods(mixed, analysis, settings, ())[1], len(background), peak=peak)
+    mixed, peaks = _inject_signal(background, signal, analysis, count, settings)
+    trial = Trial(_run_methods(mixed, analysis, settings, ())[1], len(background), peaks=peaks)
     return trial.get_significance(method)
 
 
@@ -122,8 +125,8 @@ def _inject_signal(
     count: int,
     settings: HuntSettings,
     extra_methods: Sequence[str] = (),
-) -> tuple[Dataset, float]:
-    """Return `background` with `count` random events of `signal`, and their median mass.
+) -> tuple[Dataset, dict[str, float]]:
+    """Return `background` with `count` random events of `signal`, and their median mass by channel.
 
     If none of them passes the preselection, the mass is that of all the signal events that do.
     """
@@ -136,7 +139,8 @@ def _inject_signal(
     injected = drawn.take(np.isin(drawn.rows, preselected.rows))
     rows = np.r_[background.rows, background.table.row_count + injected.rows]
     mixed = replace(background, table=JoinedTable(background.table, injected.table), rows=rows)
-    return mixed, float(np.median(max(split_channels(injected or preselected, analysis), key=len).mass))
+    channels = split_channels(injected or preselected, analysis)
+    return mixed, {channel.name: float(np.median(channel.mass)) for channel in channels if len(channel)}
 
 
 def _offset_seed(settings: HuntSettings, offset: int) -> HuntSettings:
@@ -155,6 +159,6 @@ def _run_methods(
     results = [*hunt.results, *(run_method(method, dataset, analysis, settings) for method in others)]
     findings = {result.method: combine_channels(result) for result in results if result.channels}
     return hunt, {
-        name: Outcome(finding.verdict, finding.global_p, finding.test.hunt.bump.window)
+        name: Outcome(finding.verdict, finding.global_p, finding.test.hunt.bump.window, finding.channel)
         for name, finding in (findings | {COMBINED_HUNT: hunt.finding}).items()
     }

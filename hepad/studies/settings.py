@@ -37,6 +37,13 @@ _BENCHMARK_SIGNALS: dict[str, Process | Path] = {
     "quark_pair": Process.parse("kk_dijet:4000:4200"),
     "trijet": Process.parse("kk_trijet:4000:4200:2217"),
     "wide_resonance": Process(kind="xy", events=4000, mass=3800, daughters=(500, 100), width=0.15),
+    "eight_prongs": Process.parse("xy:4000:4300:550,550:8,8"),
+    "quarks_and_muons": Process.parse("xy:4000:4000:300,150:2,muons"),
+    "quarks_and_taus": Process.parse("xy:4000:3600:350,150:2,taus"),
+    "four_jets": Process.parse("four_jets:4000:4400:1500,1100"),
+    "three_bosons": Process.parse("three_bosons:4000:4200:1700,200"),
+    "pair_production": Process.parse("pair_production:4000:330"),
+    "semivisible": Process(kind="dark_shower", events=4000, mass=4200, invisible_fraction=0.3),
 }
 
 
@@ -52,7 +59,7 @@ class StudySettings(Settings):
     signals: dict[str, Annotated[tuple[PositiveInt, ...], Field(min_length=1)]] = Field(default_factory=dict)
     """Sensitivity: by name, data sets that hold only signal, each with the numbers of events to inject."""
     benchmark: dict[SignalName, Process | Path] = Field(default_factory=_BENCHMARK_SIGNALS.copy, min_length=1)
-    """The benchmark of signals: by name, a process to simulate or a file of events; by default 14 kinds."""
+    """The benchmark of signals: by name, a process to simulate or a file of events; by default 21 kinds."""
     injections: PositiveInt = 5
     """How often to inject each number of events, or each signal of the benchmark, with other seeds."""
     signal_share: float = Field(0.002, gt=0, lt=1)
