@@ -50,6 +50,8 @@ def _build_channel_section(name: str, result: ChannelResult) -> Iterator[Block]:
     yield Heading(name, 3)
     yield _tabulate_tests(result)
     yield from _list_notes(result.tests, result.variable)
+    if not result.is_notable:
+        return
     with_toys = [test for test in result.iterate_results() if not test.double_tag]
     best = min(with_toys, key=lambda test: test.validated_p_value.log_p).hunt
     plotters: list[PanelPlotter] = [

@@ -40,7 +40,7 @@ def build_significance_section(hunt: Hunt) -> Iterator[Block]:
     yield Heading("Local p-values and trials")
     by_channel: dict[str, dict[str, ChannelResult]] = {}
     for result in hunt.completed_results:
-        for channel in result.channels:
+        for channel in (channel for channel in result.channels if channel.is_notable):
             by_channel.setdefault(channel.channel, {})[result.method] = channel
     colours = dict(zip((result.method for result in hunt.completed_results), cycle(_METHOD_COLOURS)))
     plotters = [
@@ -63,7 +63,7 @@ def build_significance_section(hunt: Hunt) -> Iterator[Block]:
     )
     yield _tabulate_trials(hunt)
     for result in hunt.completed_results:
-        for channel in result.channels:
+        for channel in (channel for channel in result.channels if channel.is_notable):
             yield from _build_survey_section(format_source(hunt, result.method, channel.channel), channel)
 
 

@@ -149,6 +149,14 @@ class ChannelResult:
             yield from (test, *test.further)
 
     @property
+    def is_notable(self) -> bool:
+        """Whether a report draws it: it is of a main mass, or else has an excess or a failed check."""
+        tests = self.iterate_results()
+        return self.variable.role == "main" or any(
+            test.failures or test.hunt.global_p.verdict != "none" for test in tests
+        )
+
+    @property
     def best(self) -> SelectionResult:
         """The result with the smallest validated p-value."""
         return min(self.iterate_results(), key=lambda test: test.validated_p_value.log_p)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from numpy.polynomial.polynomial import polyfit, polyval
+from scipy import special
 
 from hepad.analysis.channel import Channel
 from hepad.analysis.scan_model import Calibration, Hypothesis, ModelCapacity
@@ -18,16 +19,14 @@ from hepad.multijet.topologies.model import (
 )
 from hepad.stats.estimates import Estimate
 
-_DECAYS = {
-    f"{count}-prong": [KINDS.index(kind) for kind, prongs in DECAY_PRONGS.items() if prongs == count]
-    for count in sorted(set(DECAY_PRONGS.values()))
-}
+# The ratio of a single kind of decay has features in the jet mass, which their sum evens out.
+_HADRONIC_DECAYS = [KINDS.index(kind) for kind in DECAY_PRONGS if kind not in ("two taus", "two photons")]
 _ASYMMETRY_WIDTH = 0.05  # of a signal's |m1 - m2| / (m1 + m2)
 _TREND_DEGREE = 3  # in ln(mass), too low to follow a peak
 
 
 class JetPairModel(TopologyModel):
-    """Its tags are the network's ratios for both jets, less their smooth trend in the mass."""
+    """Its tag is the network's ratio for two hadronic decays, less its smooth trend in the mass."""
 
     capacity = ModelCapacity(common_degree=8, tilt_degree=4, hidden=(8,))
     window_widths = (2, 3, 4)
@@ -36,35 +35,25 @@ class JetPairModel(TopologyModel):
     explanation = "The particles are made in pairs, and each gives one jet."
 
     def calibrate(self, channel: Channel) -> Calibration:
-        log_mass = np.log(channel.mass)
         ratios = _compute_decay_ratios(channel.events.read_columns(self.columns))
-        mean = polyfit(log_mass, ratios, _TREND_DEGREE)
-        deviations = np.abs(ratios - polyval(log_mass, mean).T)
-        log_spread = polyfit(log_mass, np.log(deviations + deviations.mean(axis=0)), _TREND_DEGREE)
-        return {"mean": mean, "log_spread": log_spread, "spread": 2 * deviations.mean(axis=0)}
+        return {"trend": polyfit(np.log(channel.mass), ratios, _TREND_DEGREE)}
 
     def compute_covariates(self, channel: Channel, calibration: Calibration) -> TopologyCovariates:
         events = channel.events.read_columns(self.columns)
-        log_mass = np.log(channel.mass)
-        residuals = _compute_decay_ratios(events) - polyval(log_mass, calibration["mean"]).T
-        residuals *= calibration["spread"] / np.exp(polyval(log_mass, calibration["log_spread"]).T)
+        residuals = _compute_decay_ratios(events) - polyval(np.log(channel.mass), calibration["trend"])
         masses = stack_jets(events, 2, "mass")
         asymmetry = np.ptp(masses, axis=1) / masses.sum(axis=1)
         symmetry_term = -np.log1p((asymmetry / _ASYMMETRY_WIDTH) ** 2)
-        tags = residuals + symmetry_term[:, None]
         return TopologyCovariates(
             None,
             np.ptp(stack_jets(events, 2, "eta"), axis=1),
-            tags,
+            tags=(residuals + symmetry_term)[:, None],
             inner_positions=np.zeros((len(events), 1, 0)),
-            inputs=tags,
+            inputs=np.column_stack([residuals, symmetry_term]),
         )
 
     def list_signal_hypotheses(self) -> list[Hypothesis]:
-        return [
-            Hypothesis(f"two jets of equal mass, by the {name} tagger", "no_peak", (index,))
-            for index, name in enumerate(_DECAYS)
-        ]
+        return [Hypothesis("two boosted particles of equal mass", "no_peak", (0,))]
 
     def list_mass_candidates(self, channel: Channel) -> dict[tuple[str, ...], Array]:
         events = channel.events.read_columns(self.columns)
@@ -78,7 +67,6 @@ class JetPairModel(TopologyModel):
 
 
 def _compute_decay_ratios(events: pd.DataFrame) -> Array:
-    """Return (event, decay): ln of the likelihood ratio against QCD that both jets are each of _DECAYS."""
-    logits = sum(read_predictions(events, jet).logits for jet in (1, 2))
-    ratios = logits - logits[:, :1]
-    return np.column_stack([ratios[:, kinds].max(axis=1) for kinds in _DECAYS.values()])
+    """Return ln of the likelihood ratio against QCD that both jets of `events` are hadronic decays."""
+    logits = np.array([read_predictions(events, jet).logits for jet in (1, 2)])
+    return (special.logsumexp(logits[..., _HADRONIC_DECAYS], axis=2) - logits[..., 0]).sum(axis=0)
