@@ -62,8 +62,8 @@ class TopologyCovariates:
 class TopologyModel(ABC):
     """A final state's covariates and hypotheses. A hypothesis's `position` is in resolutions."""
 
-    # A signal can be most of its selection, so a more flexible model would absorb it.
-    capacity = ModelCapacity(common_degree=5, tilt_degree=2, hidden=(8,))
+    # A signal can be most of its selection, so a more flexible tilt would absorb it.
+    capacity = ModelCapacity(tilt_degree=2, hidden=(8,))
     window_widths: tuple[int, ...] = WINDOW_WIDTHS
     cluster_rule = ClusterRule()
     columns: tuple[str, ...]
