@@ -42,6 +42,8 @@ class Region:
     has_kinematic_features: bool = False  # `features` depend on the masses, which only a flat cut tolerates
     method_names: tuple[str, ...] | None = None  # the only methods that search it; None for all
     decorrelation_columns: tuple[str, ...] = ()  # `user_features` lose their trends in these, as in the mass
+    # From the masses of an excess to the Standard Model process that has them; empty if there is none.
+    name_known_peak: Callable[[dict[str, float]], str] | None = None
     era: str = ""  # the data-taking period of its events; empty in an analysis without eras
 
     @property

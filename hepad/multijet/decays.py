@@ -18,6 +18,7 @@ from hepad.multijet.covariates import JetCovariates
 from hepad.multijet.peak_fit import InitialPeak, JetPeak, fit_jet_peak
 from hepad.multijet.resolution import PAIR_FRACTION_RESOLUTION, from_resolution_units, to_resolution_units
 from hepad.multijet.shapes import SHAPES
+from hepad.multijet.top_jets import are_top_jets, use_top_masses
 from hepad.search.binning import MIN_EVENTS
 from hepad.search.event_list import compute_selection_mask
 from hepad.search.hunt import Hunt
@@ -52,6 +53,7 @@ class Decay:
     # Of the heavy and the light jet: 0 if like QCD's, 1 if like a quark's. Empty if that is unknown.
     prongs: tuple[int, ...] = ()
     masks: tuple[Interval, ...] = ()  # of the search mass
+    has_top_jets: bool = False  # `covariates` then hold the network's masses, of tagged events only
 
     def fit_peak(self, options: FitOptions, events: Array | slice = slice(None)) -> JetPeak:
         """Return the fit to those `events` of the channel, which may be a boolean mask."""
@@ -120,6 +122,7 @@ def _select_purest_tests(leading: Finding, results: Sequence[MethodResult]) -> d
         name: test
         for name, test in tests
         if test.validated_p_value.verdict != "none"
+        and test.has_peak
         and region.low < test.hunt.bump.window.centre < region.high
     }
 
@@ -201,6 +204,8 @@ def _locate_dijet_peak(decay: Decay, test: SelectionResult, favours_daughters: b
     covariates = decay.covariates
     positions = to_resolution_units(covariates.jet_mass)
     weights = _subtract_test_background(decay.channel, test)
+    if are_top_jets(decay.channel, weights):
+        return _locate_top_peak(decay, weights)
     selected = _find_density_peak(positions[:, None], weights)
     # The hunt's background absorbs a large signal, and its best selection may then hold only the tails.
     uncut_weights = _subtract_sidebands(mass, test.hunt.bump.window, covariates.compute_acceptance())
@@ -226,6 +231,17 @@ def _locate_dijet_peak(decay: Decay, test: SelectionResult, favours_daughters: b
     inner = tuple(jet_masses.tolist()) if has_daughters else ()
     initial = InitialPeak(_compute_median_mass(mass, weights, in_core), inner)
     return replace(decay, initial=initial, prongs=prongs)
+
+
+def _locate_top_peak(decay: Decay, weights: Array) -> Decay:
+    """Return `decay` at the excess that `weights` give, whose two jets are like those of tops."""
+    covariates = use_top_masses(decay.channel, decay.covariates)
+    positions = to_resolution_units(covariates.jet_mass)
+    is_tagged = covariates.jet_mass[:, 0] > 0
+    peak = np.sort(_find_density_peak(positions[:, None], weights * is_tagged).position)[::-1]
+    mass = _compute_median_mass(decay.channel.mass, weights, np.abs(positions - peak).max(axis=1) < 2)
+    initial = InitialPeak(mass, tuple(from_resolution_units(peak).tolist()))
+    return replace(decay, covariates=covariates, initial=initial, prongs=(3, 3), has_top_jets=True)
 
 
 def _compute_narrowness(mass: Array, window: Interval, distances: Array) -> float:

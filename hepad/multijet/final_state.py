@@ -51,9 +51,12 @@ class MultijetFinalState(MeasurableFinalState):
     ) -> tuple[Measurement, list[str]]:
         from hepad.multijet.decays import find_decays
         from hepad.multijet.measurement import measure_decays
+        from hepad.multijet.spread import measure_spread_excess
         from hepad.multijet.topologies.measurement import measure_topology
 
         region, variable = analysis.find_channel(hunt.finding.channel)
+        if hunt.finding.test.is_spread:
+            return measure_spread_excess(select_channel(dataset, region, variable), hunt.finding.test)
         if variable.role != "main":
             channel = select_channel(dataset, region, variable)
             return measure_topology(channel, hunt.finding.test, with_variations=with_variations)

@@ -7,6 +7,8 @@ import numpy as np
 from hepad.core.types import Array
 from hepad.stats.estimates import Estimate
 
+INNER_MASS_ERROR = 0.03  # relative: an allowance for the detector's response and for radiation
+
 _KERNEL_WIDTH = 0.045  # in ln(mass); about the resolution
 _CORE_DISTANCE = 2.0  # in kernel widths
 _MIN_CORE_FRACTION = 0.4  # of the excess, for a peak to be narrow

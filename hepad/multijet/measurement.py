@@ -65,13 +65,15 @@ def measure_decays(
         prongs=decay.prongs,
         looks=tuple(_fill_shape_histograms(decay, peak.weights)),
         axis_labels=_AXIS_LABELS[peak.kind],
-        explanation=tuple(_explain_answers(peak, decay.channel.name)),
+        explanation=tuple(_explain_answers(peak, decay)),
     )
     return measurement, list(map(str, limitations))
 
 
-def _explain_answers(peak: JetPeak, channel: str) -> Iterator[str]:
-    yield f"The fit finds {format_estimate(peak.events)} events in the {channel} peak."
+def _explain_answers(peak: JetPeak, decay: Decay) -> Iterator[str]:
+    yield f"The fit finds {format_estimate(peak.events)} events in the {decay.channel.name} peak."
+    if decay.has_top_jets:
+        yield "The jets are like those of tops, so it takes the jet network's tag and masses."
     yield "The answers are corrected for the jet response and the efficiency, both from simulation."
     yield "So the signal events are those that pass the trigger, before any other selection."
     if peak.kind == "pair":
@@ -83,7 +85,8 @@ def _explain_answers(peak: JetPeak, channel: str) -> Iterator[str]:
 def _combine_decays(decays: Sequence[Decay], peaks: Sequence[JetPeak]) -> Answer:
     """Return the corrected masses of the first decay, and the corrected yield of all."""
     answers = [
-        apply_response_correction(peak, decay.prongs) for decay, peak in zip(decays, peaks, strict=True)
+        apply_response_correction(peak, decay.prongs, has_top_jets=decay.has_top_jets)
+        for decay, peak in zip(decays, peaks, strict=True)
     ]
     counts, errors = zip(*(answer["signal_events"] for answer in answers), strict=True)
     return answers[0] | {"signal_events": Estimate(sum(counts), float(np.linalg.norm(errors)))}

@@ -16,6 +16,7 @@ from hepad.multijet.peak_fit import JetPeak
 from hepad.stats.estimates import Estimate
 
 QUANTITIES = ("events", "mass", "first", "second")  # the table's names for the yield, mass and inner axes
+TOP_KIND = "tops"  # the table's kind for a fit of top-like jets
 
 _TABLE = Path(__file__).with_name("response.csv")
 _DETECTOR_ERRORS = {"mass": 0.008, "first": 0.012, "second": 0.012, "events": 0.05}  # relative
@@ -24,10 +25,13 @@ _MAX_YIELD_ERROR = 0.3  # relative: a fit with a larger one is left out of the r
 _SIMILARITY_WIDTH = 0.3  # in the correction, as a fraction of its range over all signals
 
 
-def apply_response_correction(peak: JetPeak, prongs: tuple[int, ...]) -> dict[str, Estimate]:
+def apply_response_correction(
+    peak: JetPeak, prongs: tuple[int, ...], *, has_top_jets: bool = False
+) -> dict[str, Estimate]:
     """Return, by name, the particle masses and the number of triggered signal events that give `peak`.
 
-    `prongs` are those of the heavy and the light jet, or empty if they are unknown.
+    `prongs` are those of the heavy and the light jet, or empty if they are unknown. `has_top_jets` says
+    that the fit was of `use_top_masses`.
     """
     fitted = dict(zip(QUANTITIES, (peak.events, peak.mass, *peak.inner), strict=False))
     fits = pd.DataFrame({name: estimate.value for name, estimate in fitted.items()} | {"polarised": [0, 1]})
@@ -35,7 +39,7 @@ def apply_response_correction(peak: JetPeak, prongs: tuple[int, ...]) -> dict[st
     polarised = _compute_polarisation_probability(fits, peak.symmetry) if may_be_polarised else 0.0
     corrected = {}
     for name, estimate in fitted.items():
-        factor, scatter = _compute_correction(peak.kind, name, fits, polarised)
+        factor, scatter = _compute_correction(TOP_KIND if has_top_jets else peak.kind, name, fits, polarised)
         if peak.kind == "daughters" and name in ("first", "second"):
             scatter = float(np.hypot(scatter, _JET_MASS_OFFSET / estimate.value))
         corrected[name] = estimate.add_relative_error(scatter).scale_by(factor)
@@ -66,6 +70,11 @@ def _compute_terms(kind: str, name: str, fits: pd.DataFrame) -> Array:
         terms += [fits["polarised"], fits["polarised"] * np.minimum(loss, 1.5)]
     elif kind == "daughters" and name != "mass":  # radiation adds to the square of a jet's mass
         terms += [fits["mass"] / fits[name] / 40, (fits["mass"] / fits[name] / 40) ** 2]
+    elif kind == TOP_KIND and name == "events":  # a faster top radiates more, and a slower one leaves its jet
+        log_ratio = np.log(fits["first"] / fits["mass"])
+        terms += [log_ratio, log_ratio**2]
+    elif kind == TOP_KIND and name != "mass":
+        terms += [fits["mass"] / fits[name] / 40]
     return np.column_stack(terms)
 
 

@@ -49,8 +49,8 @@ def build_substructure_section(measurement: Measurement) -> Iterator[Block]:
     """Yield the background-subtracted distributions of the jet shapes of `measurement`."""
     yield Heading("The jets of the excess")
     text = (
-        "Events near the peak, minus those of the mass side bands, scaled to the fitted background. No cut "
-        "on substructure shapes these distributions."
+        "Events near the peak, minus those of the mass side bands, scaled to the fitted background. The "
+        "hunt's selection does not shape these distributions."
     )
     if measurement.prongs:
         heavy, light = (_PRONG_NAMES[count] for count in measurement.prongs)

@@ -42,7 +42,7 @@ def build_unblinding_report(
 ) -> Iterator[Block]:
     """Yield the report of `blind`, with its robustness `reruns`, the `truth` if known, and the `openings`."""
     yield from _build_answers_section(blind, truth, openings)
-    if measurement := blind.findings.measurement:
+    if (measurement := blind.findings.measurement) and measurement.projections:
         yield build_fit_plot(measurement, blind.hunt.finding.variable)
         if measurement.looks:
             yield from build_substructure_section(measurement)
@@ -234,7 +234,7 @@ def _build_robustness_section(blind: BlindResult, reruns: Sequence[Rerun]) -> It
     for rerun in reruns:
         if rerun.reason:
             yield Paragraph(f"With {rerun.variation}: {rerun.reason}.", "note")
-    if measurement := blind.findings.measurement:
+    if (measurement := blind.findings.measurement) and measurement.variations:
         text = "The fit, repeated. Each half of the events should hold half of the signal."
         if any("cut" in name for name in measurement.variations):
             text += " The efficiency is always that of the reported cuts, so a tighter cut lowers the yield."

@@ -23,6 +23,7 @@ from hepad.search.binning import MIN_EVENTS
 from hepad.search.combination.era_tests import add_era_excesses
 from hepad.search.decorrelation.sculpting import SculptingCheck
 from hepad.search.frozen import FrozenModels, load_frozen
+from hepad.search.known_peaks import separate_known_peaks
 from hepad.search.leakage import screen_features, screen_region_features
 from hepad.search.methods import Method
 from hepad.search.results import ChannelResult, MethodResult, SelectionResult
@@ -140,6 +141,7 @@ def _search_channel(job: ChannelJob) -> ChannelResult:
             raise Unsupported(f"{channel.variable.column} is computed from an input of the score")
     result: ChannelResult = resolve_name(f"hepad.search.{job.method.run}")(job)
     trials = (remove_threshold_maxima(trial, channel) for trial in _remove_sculpted_peaks(job, result))
+    trials = (separate_known_peaks(trial, channel.region) for trial in trials)
     tests = tuple(_add_checks(trial, channel.events.checks) for trial in trials)
     excluded = result.excluded_features | channel.excluded_features
     return replace(

@@ -15,13 +15,15 @@ from hepad.measurement.variations import FitOptions
 from hepad.multijet.channels import define_multijet_analysis, select_all_dijets, select_all_trijets
 from hepad.multijet.decays import compute_covariates
 from hepad.multijet.peak_fit import InitialPeak, fit_jet_peak
-from hepad.multijet.response import QUANTITIES
+from hepad.multijet.response import QUANTITIES, TOP_KIND
 from hepad.multijet.settings import ChannelSettings
+from hepad.multijet.top_jets import use_top_masses
 from hepad.simulation.generator import generate_features
 from hepad.simulation.processes import Process
 from hepad.studies.sampling import draw_log_uniform
 
 _SIGNAL_COUNT, _EVENT_COUNT = 160, 700
+_TOP_SIGNAL_COUNT = 20
 _COPIES = {"kk_dijet": 12, "kk_trijet": 6}  # these peaks have far more background
 
 
@@ -50,14 +52,16 @@ def measure_response(
         inner = tuple(
             sorted(daughter / mass if is_trijet else daughter for daughter in process.daughters)[::-1]
         )
+        covariates = compute_covariates(channel)
+        if is_top := process.kind == "top_pair":
+            covariates = use_top_masses(channel, covariates)
+            inner *= 2
         try:
-            peak = fit_jet_peak(
-                channel.mass, compute_covariates(channel), InitialPeak(mass, inner), FitOptions()
-            )
+            peak = fit_jet_peak(channel.mass, covariates, InitialPeak(mass, inner), FitOptions())
         except Unsupported:
             continue
         row: dict[str, object] = {
-            "kind": peak.kind,
+            "kind": TOP_KIND if is_top else peak.kind,
             "prongs": process.prongs[0],
             "polarised": int(process.polarised),
         }
@@ -84,3 +88,7 @@ def _draw_processes(rng: np.random.Generator) -> Iterator[Process]:
             polarised = prongs == (2, 2) and rng.random() < 0.6
             values |= {"kind": "xy", "daughters": (heavy, light), "prongs": prongs, "polarised": polarised}
         yield Process.validate_config(values)
+    for _ in range(_TOP_SIGNAL_COUNT):
+        mass = rng.uniform(2900, 5600)
+        top_mass = draw_log_uniform(130, 0.15 * mass, rng)
+        yield Process(kind="top_pair", events=_EVENT_COUNT, mass=mass, daughters=(top_mass,))

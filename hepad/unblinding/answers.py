@@ -70,7 +70,7 @@ def compute_answer(hunt: Hunt, dataset: Dataset, analysis: Analysis) -> Answer:
 def _measure_excess(
     hunt: Hunt, dataset: Dataset, analysis: Analysis, radius: float | None, *, with_variations: bool
 ) -> tuple[Measurement, list[str]]:
-    if not hunt.finding.test.has_peak:
+    if hunt.finding.test.hunt.is_tail:
         raise Unsupported("it has no peak")
     if not (era := analysis.find_channel(hunt.finding.channel)[0].era):
         return _measure_in_regions(hunt, dataset, analysis, radius, with_variations=with_variations)

@@ -49,7 +49,7 @@ def _list_spectra(blind: BlindResult) -> Iterator[Histograms]:
             yield Histograms(
                 f"{result.method}_{channel.channel}", description, unit, hunt.spectrum.edges, counts
             )
-    if measurement := blind.findings.measurement:
+    if (measurement := blind.findings.measurement) and measurement.projections:
         fit = measurement.projections[0]
         counts = {"observed": fit.observed, "background": fit.background, "signal": fit.signal}
         yield Histograms(

@@ -11,6 +11,7 @@ from hepad.core.types import Array
 from hepad.jets.embedding import EMBEDDING_COLUMNS, read_daughter_masses, read_predictions
 from hepad.jets.kinds import DECAY_PRONGS, KINDS
 from hepad.measurement.record import Answer
+from hepad.multijet.known_pairs import name_known_pair
 from hepad.multijet.topologies.model import (
     TopologyCovariates,
     TopologyModel,
@@ -60,10 +61,20 @@ class JetPairModel(TopologyModel):
         masses = np.column_stack([read_daughter_masses(events, jet) for jet in (1, 2)])
         return {("heavy_jet_mass",): masses[..., None], ("light_jet_mass",): masses[..., None]}
 
+    def compute_typical_masses(self, channel: Channel, hypothesis: Hypothesis) -> dict[str, float]:
+        return {
+            names[0]: float(np.median(masses)) for names, masses in self.list_mass_candidates(channel).items()
+        }
+
     def combine_masses(self, peak_mass: Estimate, inner_masses: Answer) -> Answer:
         """The network's estimate leaves out the radiation that raises the peak of a light particle."""
         mass = inner_masses.get("heavy_jet_mass", peak_mass)
         return dict.fromkeys(("mass", "heavy_jet_mass", "light_jet_mass"), mass)
+
+
+def name_known_peak(masses: dict[str, float]) -> str:
+    """Return the Standard Model pair that has the typical `masses` of an excess; empty if there is none."""
+    return name_known_pair(masses["heavy_jet_mass"], masses["light_jet_mass"])
 
 
 def _compute_decay_ratios(events: pd.DataFrame) -> Array:

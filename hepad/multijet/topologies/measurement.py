@@ -10,7 +10,7 @@ from hepad.core.errors import Unsupported
 from hepad.core.types import Array
 from hepad.measurement.record import Answer, Measurement
 from hepad.measurement.variations import VARIATIONS, FitOptions, compute_variations, select_parity
-from hepad.multijet.inner_peak import locate_inner_peak
+from hepad.multijet.inner_peak import INNER_MASS_ERROR, locate_inner_peak
 from hepad.multijet.topologies.model import TopologyModel
 from hepad.search.event_list import compute_selection_mask
 from hepad.search.results import SelectionResult
@@ -20,7 +20,6 @@ from hepad.stats.peaks import compute_peak_fractions, fit_peak
 _HALF_RANGE = 0.35  # of the fit, in ln(mass)
 _WIDTHS_PER_WINDOW = 4.0
 _PRIORS = np.array([2.0, 0.3])  # of the peak's shift, in widths, and of ln(width)
-_INNER_MASS_ERROR = 0.03  # relative: the allowance for the detector's response and for radiation
 _EXAMPLE_COUNT = 4
 _VARIATIONS = {name: options for name, options in VARIATIONS.items() if options.extra_terms}
 
@@ -101,7 +100,7 @@ def _measure_inner_masses(model: TopologyModel, events: Channel, weights: Array)
     answer = {}
     for names, candidates in model.list_mass_candidates(events).items():
         for name, mass in zip(names, locate_inner_peak(candidates, weights), strict=False):
-            answer[name] = mass.add_relative_error(_INNER_MASS_ERROR)
+            answer[name] = mass.add_relative_error(INNER_MASS_ERROR)
     return answer
 
 
@@ -113,7 +112,7 @@ def _list_notes(model: TopologyModel, events: Channel, answer: Answer, fitted: E
     )
     yield (
         f"The masses are not corrected for the detector's response. The errors include an allowance of "
-        f"{model.mass_error:.0%} for the peak's position, and {_INNER_MASS_ERROR:.0%} for any other mass."
+        f"{model.mass_error:.0%} for the peak's position, and {INNER_MASS_ERROR:.0%} for any other mass."
     )
     for names in model.list_mass_candidates(events):
         if names[0] not in answer:

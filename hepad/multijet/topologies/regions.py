@@ -8,7 +8,7 @@ from hepad.analysis.variable import Variable
 from hepad.jets.settings import THIRD_JET_FRACTION
 from hepad.multijet.topologies.four_jets import FourJetModel
 from hepad.multijet.topologies.invisible import InvisibleModel
-from hepad.multijet.topologies.jet_pairs import JetPairModel
+from hepad.multijet.topologies.jet_pairs import JetPairModel, name_known_peak
 from hepad.multijet.topologies.model import TopologyModel
 from hepad.multijet.topologies.three_bosons import ThreeBosonModel
 from hepad.stats.settings import COLLISION_ENERGY
@@ -70,6 +70,7 @@ def define_topology_regions(
             direction_columns=pair_direction_columns(model.columns, model.columns),
             final_state=final_state,
             method_names=("scan",),
+            name_known_peak=name_known_peak if variable.role == "daughter" else None,
         )
         for name, (variable, selection, model) in _TOPOLOGIES.items()
         if name in names and all(column in columns for column in (variable.column, *model.columns))
