@@ -72,7 +72,7 @@ def _compute_terms(kind: str, name: str, fits: pd.DataFrame) -> Array:
         terms += [fits["mass"] / fits[name] / 40, (fits["mass"] / fits[name] / 40) ** 2]
     elif kind == TOP_KIND and name == "events":  # a faster top radiates more, and a slower one leaves its jet
         log_ratio = np.log(fits["first"] / fits["mass"])
-        terms += [log_ratio, log_ratio**2]
+        terms += [np.log(fits["mass"] / 4000), log_ratio, log_ratio**2]
     elif kind == TOP_KIND and name != "mass":
         terms += [fits["mass"] / fits[name] / 40]
     return np.column_stack(terms)
