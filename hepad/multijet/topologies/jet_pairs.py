@@ -29,7 +29,7 @@ _TREND_DEGREE = 3  # in ln(mass), too low to follow a peak
 class JetPairModel(TopologyModel):
     """Its tag is the network's ratio for two hadronic decays, less its smooth trend in the mass."""
 
-    capacity = ModelCapacity(common_degree=8, tilt_degree=4, hidden=(8,))
+    capacity = ModelCapacity(common_degree=6, tilt_degree=3, hidden=(8,))
     window_widths = (2, 3, 4)
     columns = (*list_momentum_columns(2), *EMBEDDING_COLUMNS)
     mass_error = 0.05
