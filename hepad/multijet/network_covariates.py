@@ -44,11 +44,9 @@ class NetworkCovariates(JetCovariates):
         return np.column_stack([super().compute_classifier_inputs(), embedding])
 
 
-def calibrate_network(channel: Channel) -> Calibration:
-    """Return the quantiles of the network's ratios among the jets of `channel`."""
-    sample = channel.take(
-        np.sort(subsample_indices(len(channel), _MAX_CALIBRATION_EVENTS, np.random.default_rng(0)))
-    )
+def calibrate_network(channel: Channel, max_events: int = _MAX_CALIBRATION_EVENTS) -> Calibration:
+    """Return the quantiles of the network's ratios among the jets of up to `max_events` of `channel`."""
+    sample = channel.take(np.sort(subsample_indices(len(channel), max_events, np.random.default_rng(0))))
     ratios = _compute_kind_ratios(*_read_jets(sample))
     return {"ratio_quantiles": np.quantile(ratios.reshape(-1, len(KINDS)), TAIL_LEVELS, axis=0)}
 
@@ -56,17 +54,16 @@ def calibrate_network(channel: Channel) -> Calibration:
 def read_network_fields(channel: Channel, calibration: Calibration) -> dict[str, Array]:
     """Return `embedding`, `kind_ratios` and `tags` for the events of `channel`, given `calibrate_network`."""
     embedding, mass = _read_jets(channel)
-    ratios = compute_calibrated_ratios(embedding, mass, calibration)
+    ratios = adapt_kind_ratios(_compute_kind_ratios(embedding, mass), calibration)
     return {"embedding": embedding, "kind_ratios": ratios, "tags": _group_by_prongs(ratios)}
 
 
-def compute_calibrated_ratios(embedding: Array, mass: Array, calibration: Calibration) -> Array:
-    """Return (event, jet, KINDS) for jets with this `embedding` and `mass`, given `calibrate_network`.
+def adapt_kind_ratios(ratios: Array, calibration: Calibration) -> Array:
+    """Adapt `ratios`, as (event, jet, KINDS), in place to the result of `calibrate_network`; return them.
 
     A jet's ratio becomes that of the simulated QCD jet at the same quantile, which absorbs most differences
     between the network's simulation and the data. Beyond the last quantile it is only shifted.
     """
-    ratios = _compute_kind_ratios(embedding, mass)
     quantiles = calibration["ratio_quantiles"]
     shifts = load_weights()["background_quantiles"] - quantiles
     for kind in range(1, len(KINDS)):

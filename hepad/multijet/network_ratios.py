@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepad.analysis.scan_model import LogRatios
+from hepad.analysis.scan_model import Calibration, LogRatios
 from hepad.core.kernel import inline_kernel, kernel
 from hepad.core.types import Array
 from hepad.jets.embedding import predict_jets
 from hepad.jets.kinds import DECAY_PRONGS, MASS_RANGE, MIN_SCALE, PLAIN_KINDS
-from hepad.jets.network import EMBEDDING_SIZE
-from hepad.multijet.network_covariates import NetworkCovariates
+from hepad.jets.network import EMBEDDING_SIZE, Prediction
+from hepad.multijet.network_covariates import NetworkCovariates, adapt_kind_ratios
 from hepad.multijet.resolution import compute_jet_resolution
 
 _GRID_SIZE = 48
@@ -73,7 +73,10 @@ def compute_pair_ratios(covariates: NetworkCovariates, common: Array, pairs: Sta
     for start in range(0, len(common), _BATCH_EVENTS):
         rows = slice(start, start + _BATCH_EVENTS)
         ratios = covariates.kind_ratios[rows]
-        mixtures = _compute_mixtures(covariates.embedding[rows], covariates.jet_mass[rows], ratios)
+        # In single precision a ratio varies with the event's row, and may cross its minimum when recomputed.
+        jets = covariates.embedding[rows].reshape(-1, EMBEDDING_SIZE).astype(np.float64)
+        jet_mass = covariates.jet_mass[rows]
+        mixtures = _compute_mixtures(predict_jets(jets, jet_mass.ravel()), jet_mass, ratios)
         hypotheses, events, values = _find_candidates(ratios, mixtures, common[rows], by_state, offsets)
         batches.append((order[hypotheses], events + start, values))
     counts = sum(np.bincount(batch[0], minlength=len(order)) for batch in batches)
@@ -88,10 +91,13 @@ def compute_pair_ratios(covariates: NetworkCovariates, common: Array, pairs: Sta
     ]
 
 
-def compute_state_ratios(embedding: Array, jet_mass: Array, kind_ratios: Array) -> Array:
-    """Return (event, jet, state) of log-likelihood ratios, for the fields of a `NetworkCovariates`."""
+def compute_state_ratios(embedding: Array, jet_mass: Array, calibration: Calibration) -> Array:
+    """Return (event, jet, state) of log-likelihood ratios, given the result of `calibrate_network`."""
+    prediction = predict_jets(embedding.reshape(-1, EMBEDDING_SIZE), jet_mass.ravel())
+    kind_ratios = (prediction.logits - prediction.logits[:, :1]).reshape(*jet_mass.shape, -1)
+    kind_ratios = adapt_kind_ratios(kind_ratios, calibration)
     ratios = np.empty((*jet_mass.shape, STATE_COUNT), np.float32)
-    _fill_all_states(kind_ratios, _compute_mixtures(embedding, jet_mass, kind_ratios), ratios)
+    _fill_all_states(kind_ratios, _compute_mixtures(prediction, jet_mass, kind_ratios), ratios)
     return ratios
 
 
@@ -106,15 +112,13 @@ def _append_candidates(
         positions[hypothesis] += 1
 
 
-def _compute_mixtures(embedding: Array, jet_mass: Array, kind_ratios: Array) -> Array:
+def _compute_mixtures(prediction: Prediction, jet_mass: Array, kind_ratios: Array) -> Array:
     """Return (event, jet, [ln height, mean, 1 / (2 variance)], decay, component) of ratios in ln(mass).
 
     One more decay is a peak at the jet's mass.
     """
     mass = jet_mass.ravel()
-    # In single precision a ratio varies with the event's row, and may cross its minimum when recomputed.
-    prediction = predict_jets(embedding.reshape(-1, EMBEDDING_SIZE).astype(np.float64), mass)
-    exponentials = np.exp(prediction.component_logits)  # in double precision they cannot overflow
+    exponentials = np.exp(prediction.component_logits, dtype=np.float64)  # so that they cannot overflow
     log_weights = prediction.component_logits - np.log(np.einsum("jdc->jd", exponentials))[..., None]
     log_weights += kind_ratios.reshape(len(mass), -1, 1)[:, len(PLAIN_KINDS) :]
     mixtures = np.empty((len(mass), 3, len(DECAY_PRONGS) + 1, log_weights.shape[2]), np.float32)

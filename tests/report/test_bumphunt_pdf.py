@@ -78,7 +78,7 @@ def test_the_first_page_gives_the_peak_and_the_numbers_of_the_summary(jet_hunt, 
     mass = re.match(r"Discovery: a peak at mjj = (\d+) GeV", page)[1]
     assert float(mass) == pytest.approx(MASS, rel=0.02)
     observed, expected, error = re.search(
-        r"holds (\d+) events, where the side bands predict (\S+) ± (\S+)\.", page
+        r"holds (\d+) events, where independent jets give (\S+) ± (\S+)\.", page
     ).groups()
     assert int(observed) == summary["observed"]
     assert [float(expected), float(error)] == pytest.approx(
@@ -89,7 +89,7 @@ def test_the_first_page_gives_the_peak_and_the_numbers_of_the_summary(jet_hunt, 
 
 
 def test_the_first_page_explains_the_trials_and_the_methods(jet_hunt, jet_pages):
-    assert f"this scan alone has {jet_hunt.finding.test.survey.test_count:,} tests" in jet_pages[0]
+    assert f"this scan alone has {jet_hunt.finding.test.double_tag.test_count:,} tests" in jet_pages[0]
     assert "That is a conservative bound" in jet_pages[0]
     assert "inclusive tests the spectrum with no cut; scan tests" in jet_pages[0]
 
@@ -113,11 +113,13 @@ def test_every_page_names_the_simulation_with_the_title_as_text(jet_pages):
 
 
 def test_the_report_has_what_a_reviewer_asks_for(jet_hunt, jet_pages):
-    text, survey = " ".join(jet_pages), jet_hunt.finding.test.survey
+    text = " ".join(jet_pages)
+    smooth_test, double_tag_test = jet_hunt.results[1].channels[0].tests
+    survey = smooth_test.survey
     expected_phrases = [
         "Local p-value",
         "Light jet mass [GeV]",
-        f"{survey.test_count:,}",
+        f"{survey.test_count + double_tag_test.double_tag.test_count:,}",
         *(entry.description for entry in survey.runners_up),
         "jet1_tau21",
         "Fullest cell",
@@ -186,7 +188,7 @@ def test_the_local_significance_peaks_at_each_excess(table_hunt):
 def test_a_scan_has_no_local_significance_in_the_bins_that_are_only_sidebands(jet_hunt):
     (channel,) = jet_hunt.results[1].channels
     edges, z = compute_local_significances(channel)
-    is_sideband = edges[1:] <= channel.best.survey.tomography.low.min()
+    is_sideband = edges[1:] <= channel.tests[0].survey.tomography.low.min()
     assert is_sideband.any()
     assert np.isnan(z[is_sideband]).all()
 

@@ -17,7 +17,7 @@ from hepad.multijet.double_tags.unusual_jets import (
     calibrate_unusual_jets,
     compute_unusual_scores,
 )
-from hepad.multijet.network_covariates import calibrate_network, compute_calibrated_ratios
+from hepad.multijet.network_covariates import calibrate_network
 from hepad.multijet.network_ratios import GROUPS, MASS_GRID, compute_state_ratios
 
 _PLAIN_NAMES = {
@@ -42,15 +42,16 @@ _KIND_PAIRS = (
     *combinations_with_replacement(_MASSLESS_KINDS, 2),
     *product(["2-prong", "any decay"], _MASSLESS_KINDS),
 )
-_MAX_CALIBRATION_EVENTS = 200_000
+_MAX_QUANTILE_EVENTS = 20_000
+_MAX_CLUSTERED_EVENTS = 200_000
 _SHAPE_FEATURES = ("mass", "nconst")
 
 
 def calibrate_network_tags(channel: Channel) -> Calibration:
     """Return the quantiles of the network's ratios and the clusters of unusual jets, for `channel`."""
     embedding, shapes = _read_jets(channel)
-    rows = slice(None, None, 1 + len(channel) // _MAX_CALIBRATION_EVENTS)
-    return calibrate_network(channel) | calibrate_unusual_jets(
+    rows = slice(None, None, 1 + len(channel) // _MAX_CLUSTERED_EVENTS)
+    return calibrate_network(channel, _MAX_QUANTILE_EVENTS) | calibrate_unusual_jets(
         _compute_features(embedding[rows], shapes[rows])
     )
 
@@ -61,7 +62,7 @@ def make_network_tagger(channel: Channel, calibration: Calibration) -> Tagger:
 
     def compute_scores(indices: Array) -> Array:
         jets, mass = embedding[indices], shapes[indices, :, 0]
-        ratios = compute_state_ratios(jets, mass, compute_calibrated_ratios(jets, mass, calibration))
+        ratios = compute_state_ratios(jets, mass, calibration)
         unusual = compute_unusual_scores(_compute_features(jets, shapes[indices]), calibration)
         return np.concatenate([ratios.transpose(2, 0, 1), unusual.reshape(len(unusual), -1, 2)])
 

@@ -42,7 +42,9 @@ def fit_thresholds(tagger: Tagger, indices: Array) -> Array:
     scores = np.concatenate(list(map(tagger.compute_scores, _split_batches(sample))), axis=1)
     scores = scores.reshape(len(scores), -1)
     scores.sort(axis=1)
-    return np.maximum(scores[:, -1 - (TAG_RATES * scores.shape[1]).astype(int)].T, _MIN_THRESHOLD)
+    positions = -1 - (TAG_RATES * scores.shape[1]).astype(int)
+    # Between two jets' scores, rounding cannot move either jet across a threshold.
+    return np.maximum((scores[:, positions] + scores[:, positions - 1]).T / 2, _MIN_THRESHOLD)
 
 
 def compute_levels(tagger: Tagger, thresholds: Array, indices: Array) -> Array:
