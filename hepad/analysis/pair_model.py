@@ -45,11 +45,11 @@ class PairModel(Protocol):
     def read_events(self, channel: Channel) -> PairEvents:
         """Return the shared properties of the events of `channel`."""
 
-    def calibrate(self, channel: Channel) -> Calibration:
+    def calibrate(self, channel: Channel, jet_scores: Array | None) -> Calibration:
         """Return what `make_tagger` needs to know of the jets of `channel`, however they are paired."""
 
-    def make_tagger(self, channel: Channel, calibration: Calibration) -> Tagger:
-        """Return the scan's tags for the events of `channel`."""
+    def make_tagger(self, channel: Channel, calibration: Calibration, jet_scores: Array | None) -> Tagger:
+        """Return the tags of `channel`: the scan's, or those of anomaly `jet_scores`, as (event, jet)."""
 
     def find_jet_columns(self, columns: Sequence[str]) -> tuple[list[int], list[int]]:
         """Return the indices of those of `columns` that describe the first jet, and the second."""

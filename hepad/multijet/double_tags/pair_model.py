@@ -15,6 +15,7 @@ from hepad.jets.kinematics import get_kinematic_mass_feature
 from hepad.multijet.covariates import MAX_SEPARATION, has_momenta
 from hepad.multijet.dijet import BALANCE_WEIGHT
 from hepad.multijet.double_tags.network_tags import calibrate_network_tags, make_network_tagger
+from hepad.multijet.double_tags.score_tags import calibrate_score_tags, make_score_tagger
 from hepad.multijet.double_tags.shape_tags import calibrate_shape_tags, make_shape_tagger
 from hepad.multijet.known_pairs import name_known_pair
 
@@ -41,14 +42,17 @@ class DijetPairModel:
             classes[parse_expression(self.veto).compute_mask(events.read_column)] = -1
         return PairEvents(classes, _read_activity(channel), _read_jets(channel, "mass"))
 
-    def calibrate(self, channel: Channel) -> Calibration:
-        heaviest = np.quantile(
-            _read_jets(channel, "mass").max(axis=1), [1 - _MIN_HEAVIER_JETS / len(channel)]
-        )
+    def calibrate(self, channel: Channel, jet_scores: Array | None) -> Calibration:
+        heavy_mass = _read_jets(channel, "mass").max(axis=1)
+        max_mass = _MASS_MARGIN * np.quantile(heavy_mass, [1 - _MIN_HEAVIER_JETS / len(channel)])
+        if jet_scores is not None:
+            return calibrate_score_tags(jet_scores) | {"max_mass": max_mass}
         calibrate_tags = calibrate_network_tags if self.has_embedding else calibrate_shape_tags
-        return calibrate_tags(channel) | {"max_mass": _MASS_MARGIN * heaviest}
+        return calibrate_tags(channel) | {"max_mass": max_mass}
 
-    def make_tagger(self, channel: Channel, calibration: Calibration) -> Tagger:
+    def make_tagger(self, channel: Channel, calibration: Calibration, jet_scores: Array | None) -> Tagger:
+        if jet_scores is not None:
+            return make_score_tagger(jet_scores, _read_jets(channel, "mass"), calibration)
         return (make_network_tagger if self.has_embedding else make_shape_tagger)(channel, calibration)
 
     def find_jet_columns(self, columns: Sequence[str]) -> tuple[list[int], list[int]]:

@@ -30,13 +30,19 @@ def make_shape_tagger(channel: Channel, calibration: Calibration) -> Tagger:
     terms = compute_decay_terms(compute_tags(ranks, mass.ravel()), ranks)[:, list(kinds)]
     terms = terms.T.reshape(len(kinds), 1, *mass.shape)
     max_mass = float(calibration["max_mass"][0])
-    grid = np.array(make_mass_grid(max_mass), np.float32)[:, None, None]
+    grid = make_mass_grid(max_mass)
 
     def compute_scores(indices: Array) -> Array:
-        peaks = compute_peak_term((mass[indices] - grid) / compute_jet_resolution(grid))
+        peaks = compute_peak_terms(mass[indices], grid)
         return (terms[:, :, indices] + peaks).reshape(-1, len(indices), 2)
 
-    tags = [Tag(kind, peak_mass) for kind in kinds.values() for peak_mass in grid.ravel().tolist()]
+    tags = [Tag(kind, peak_mass) for kind in kinds.values() for peak_mass in grid]
     any_kind, *decays = kinds.values()
     pairs = make_tag_pairs(tags, [(any_kind, any_kind), *combinations_with_replacement(decays, 2)], np.inf)
     return Tagger([tag.describe() for tag in tags], pairs, compute_scores)
+
+
+def compute_peak_terms(jet_mass: Array, grid: list[float]) -> Array:
+    """Return (peak, event, jet): the log-density of `jet_mass` around each of the masses `grid`."""
+    peaks = np.array(grid, np.float32)[:, None, None]
+    return compute_peak_term((jet_mass - peaks) / compute_jet_resolution(peaks))

@@ -14,9 +14,9 @@ _CONTROL_DEPTH = 3  # a cut's control region has the sums of levels that fail it
 _MIN_ERROR = 0.05
 _MAX_ERROR = 1.0
 _EXTRAPOLATION_ERROR = 0.25  # of ln(factor)
-_WIDESPREAD_FRACTION = 0.1  # of all pairs of tags; a signal reaches fewer
-_MIN_WIDESPREAD_PAIRS = 100
+_WIDESPREAD_FRACTION = 0.04  # of all pairs of tags; a signal reaches fewer
 _MAX_WIDESPREAD_PAIRS = 2000  # a sample of this size measures the quantile well enough
+_SIDEBAND_DISTANCES = (2, 4)  # from a window, in slices; the nearest slice holds a peak's tail
 _SIDEBAND_PRIOR_EVENTS = 3.0  # so that a few events in a peak's tails are no non-closure
 _MAX_SHRINKAGE = 2.0  # of a measurement towards its family's mean, in standard deviations
 
@@ -35,9 +35,9 @@ class NonClosure(NamedTuple):
     relative_error: Array
 
     def raise_factor(self, lower_limit: Array) -> NonClosure:
-        """Return the non-closure with a factor of at least `lower_limit`, and half a rise as error."""
+        """Return the non-closure with a factor of at least `lower_limit`, and any rise as error."""
         factor = np.maximum(self.factor, lower_limit)
-        error = np.hypot(self.relative_error, np.log(factor / self.factor) / 2)
+        error = np.hypot(self.relative_error, np.log(factor / self.factor))
         return NonClosure(factor, np.minimum(error, _MAX_ERROR))
 
 
@@ -59,12 +59,10 @@ def measure_non_closure(observed: Array, expected: Array, families: Array) -> No
 
 
 def measure_widespread_factor(observed: Array, expected: Array) -> Array:
-    """Return, for each cut, a ratio of `observed` to `expected` that a tenth of the pairs of tags exceed.
+    """Return, for each cut, a ratio of `observed` to `expected` that 4% of the pairs of tags exceed.
 
     Both are the counts in the signal regions, as (pair, cut). Statistical fluctuations give at most 1.
     """
-    if len(observed) < _MIN_WIDESPREAD_PAIRS:
-        return np.ones(len(CUTS))
     rows = slice(None, None, 1 + len(observed) // _MAX_WIDESPREAD_PAIRS)
     lower_limits = np.nan_to_num(special.gammaincinv(observed[rows].astype(float), _WIDESPREAD_FRACTION))
     factors = np.quantile(lower_limits / (expected[rows] + 1e-9), 1 - _WIDESPREAD_FRACTION, axis=0)
@@ -73,8 +71,15 @@ def measure_widespread_factor(observed: Array, expected: Array) -> Array:
     return (is_looser * factors).max(axis=1)
 
 
-def measure_sideband_factor(observed: Array, expected: Array) -> Array:
-    """Return a lower limit on the non-closure, from the counts `observed` and `expected` outside a window."""
+def measure_sideband_factor(observed: Array, expected: Array, windows: Array) -> Array:
+    """Return a lower limit on the non-closure in `windows`, from the side bands of the same cut.
+
+    The last axis of `observed` and `expected` is the slice. See `MassSlices` for `windows`.
+    """
+    slices = np.arange(observed.shape[-1])
+    distances = np.maximum(windows[..., :1] - slices, slices + 1 - windows[..., 1:])
+    is_sideband = (distances >= _SIDEBAND_DISTANCES[0]) & (distances <= _SIDEBAND_DISTANCES[1])
+    observed, expected = ((counts * is_sideband).sum(axis=-1) for counts in (observed, expected))
     return (observed - np.sqrt(observed) + _SIDEBAND_PRIOR_EVENTS) / (expected + _SIDEBAND_PRIOR_EVENTS)
 
 

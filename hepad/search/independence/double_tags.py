@@ -26,6 +26,7 @@ from hepad.stats.significance import PValue
 MIN_EVENTS = 1000
 _BLOCK_PAIRS = 512  # bounds the memory
 _TOTAL_WINDOW_WEIGHT = 0.2  # the share of the trials weight for the window of all masses
+_MAX_SIDEBAND_TEST_SLICES = 3  # of a window that relies on its side bands
 _SHORTLIST_LENGTH = 300  # tests of each block
 _EXACT_TEST_COUNT = 150
 _MAX_EXACT_GAIN = 12.0  # in ln(p); a test whose corrected bound is further above 1 is not refined
@@ -77,15 +78,16 @@ class DoubleTagSearch:
             observed_control, expected_control, tagger.pairs.family
         ).raise_factor(measure_widespread_factor(self._observed.sum(axis=2), self._expected.sum(axis=2)))
         self._unvetoed = self._observed
-        # Pile-up can pass for an excess with no peak, unless the activity shows it, or many other tags do.
-        self.needs_sidebands = not events.activity.shape[1] or len(tagger.pairs.first) == 1
+        # Pile-up can pass for a broad excess, unless the activity shows it.
+        self.needs_sidebands = not events.activity.shape[1]
+        self.window_weights = _compute_window_weights(slices, self.needs_sidebands)
         slice_range = np.arange(slices.slice_count)
         self._is_in_window = (slice_range >= slices.windows[:, :1]) & (slice_range < slices.windows[:, 1:])
         self.is_counted = np.ones(len(self.indices), bool)
 
     @property
     def test_count(self) -> int:
-        return len(self.tagger.pairs.first) * len(CUTS) * (len(self.slices.windows) - self.needs_sidebands)
+        return len(self.tagger.pairs.first) * len(CUTS) * int(np.count_nonzero(self.window_weights))
 
     def veto_events(self, is_vetoed: Array) -> None:
         """Stop counting the events where `is_vetoed` holds. They still add to the expected counts."""
@@ -107,11 +109,8 @@ class DoubleTagSearch:
         non_closure = NonClosure(*(values[pairs, cuts] for values in self._non_closure))
         if not self.needs_sidebands:
             return non_closure
-        observed, expected = (
-            (values[pairs, cuts] * ~self._is_in_window[windows]).sum(axis=-1)
-            for values in (self._unvetoed, self._expected)
-        )
-        return non_closure.raise_factor(measure_sideband_factor(observed, expected))
+        counts = self._unvetoed[pairs, cuts], self._expected[pairs, cuts]
+        return non_closure.raise_factor(measure_sideband_factor(*counts, self.slices.windows[windows]))
 
     def find_best_tests(self) -> tuple[DoubleTagOutcome, DoubleTagOutcome]:
         """Return the test with the lowest weighted p-value, and the same without the window of all masses.
@@ -138,6 +137,8 @@ class DoubleTagSearch:
     def evaluate_test(self, test: DoubleTagTest) -> DoubleTagOutcome:
         """Return the outcome of `test`."""
         count = int(self._observed[test.pair, test.cut] @ self._is_in_window[test.window])
+        if not self.window_weights[test.window]:
+            return DoubleTagOutcome(test, PValue(0.0))
         log_weight = float(self._compute_log_weights(np.array(test.pair), np.array(test.window)))
         return DoubleTagOutcome(
             test, PValue(min(self.compute_local_p(test, count).log_p - log_weight, 0.0), is_bound=True)
@@ -163,7 +164,8 @@ class DoubleTagSearch:
 
     def _shortlist_tests(self) -> tuple[Array, ...]:
         """Return the pair, cut, window, count and uncorrected mean of the largest excesses."""
-        is_in_window = self._is_in_window[: -1 if self.needs_sidebands else None].T.astype(np.float32)
+        tested_windows = np.flatnonzero(self.window_weights)
+        is_in_window = self._is_in_window[tested_windows].T.astype(np.float32)
         parts = []
         for start in range(0, len(self._observed), _BLOCK_PAIRS):
             rows = slice(start, start + _BLOCK_PAIRS)
@@ -176,15 +178,14 @@ class DoubleTagSearch:
             scores = (np.copysign(deviance, counts - means) / (1 + error**2 * means)).ravel()
             kept = np.argpartition(scores, max(len(scores) - _SHORTLIST_LENGTH, 0))[-_SHORTLIST_LENGTH:]
             pairs, cuts, windows = np.unravel_index(kept, counts.shape)
-            parts.append((start + pairs, cuts, windows, counts.ravel()[kept], expected.ravel()[kept]))
+            parts.append(
+                (start + pairs, cuts, tested_windows[windows], counts.ravel()[kept], expected.ravel()[kept])
+            )
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
     def _compute_log_weights(self, pairs: Array, windows: Array) -> Array:
         """Return ln of the trials weights of tests, which sum to 1 over all `pairs`, cuts and `windows`."""
-        total_window = len(self.slices.windows) - 1
-        total_weight = 0 if self.needs_sidebands else _TOTAL_WINDOW_WEIGHT
-        window_weights = np.where(windows == total_window, total_weight, (1 - total_weight) / total_window)
-        return np.log(self.tagger.pairs.weight[pairs] * window_weights / len(CUTS))
+        return np.log(self.tagger.pairs.weight[pairs] * self.window_weights[windows] / len(CUTS))
 
     def _count_observed(self, cells: Array) -> tuple[Array, Array]:
         return _sum_regions(
@@ -198,6 +199,16 @@ class DoubleTagSearch:
             TagPairs(*(values[start : start + _BLOCK_PAIRS] for values in pairs))
             for start in range(0, len(pairs.first), _BLOCK_PAIRS)
         ]
+
+
+def _compute_window_weights(slices: MassSlices, needs_sidebands: bool) -> Array:
+    """Return the trials weight of each window of `slices`; with `needs_sidebands`, 0 for the wide ones."""
+    if needs_sidebands:
+        is_narrow = np.diff(slices.windows)[:, 0] <= _MAX_SIDEBAND_TEST_SLICES
+        is_narrow[-1] = False
+        return is_narrow / is_narrow.sum()
+    window_count = len(slices.windows) - 1
+    return np.r_[np.full(window_count, (1 - _TOTAL_WINDOW_WEIGHT) / window_count), _TOTAL_WINDOW_WEIGHT]
 
 
 def _sum_regions(blocks: Iterable[Array]) -> tuple[Array, Array]:

@@ -10,7 +10,6 @@ from hepad.core.errors import Unsupported
 from hepad.core.types import Interval
 from hepad.search.execution import ChannelJob
 from hepad.search.independence.double_tags import MIN_EVENTS, DoubleTagOutcome, DoubleTagSearch
-from hepad.search.independence.jet_scores import make_score_tagger
 from hepad.search.independence.levels import CUTS, fit_thresholds
 from hepad.search.independence.prediction import make_bump_hunt, mix_jet_masses
 from hepad.search.independence.selection import DoubleTagSelection, get_pair_model, has_jet_in
@@ -71,24 +70,21 @@ def _search_excesses(job: ChannelJob) -> SelectionResult:
     return replace(results[0], further=tuple(results[1:]), known=tuple(known))
 
 
-def _make_search(job: ChannelJob) -> tuple[DoubleTagSearch, Calibration | None]:
+def _make_search(job: ChannelJob) -> tuple[DoubleTagSearch, Calibration]:
     channel, model = job.channel, get_pair_model(job.channel)
     events = model.read_events(channel)
     is_used = events.kinematic_class >= 0
     channel.take(is_used).require_events(MIN_EVENTS)
     slices = make_mass_slices(channel, is_used, job.settings.search)
-    calibration = None
-    if job.scores is None:
-        calibration = model.calibrate(channel)
-        tagger = model.make_tagger(channel, calibration)
-    else:
-        tagger = make_score_tagger(job.scores.jet_scores)
+    jet_scores = None if job.scores is None else job.scores.jet_scores
+    calibration = model.calibrate(channel, jet_scores)
+    tagger = model.make_tagger(channel, calibration, jet_scores)
     thresholds = fit_thresholds(tagger, np.flatnonzero(is_used))
     return DoubleTagSearch(channel, events, tagger, thresholds, slices), calibration
 
 
 def _describe_best_test(
-    job: ChannelJob, search: DoubleTagSearch, calibration: Calibration | None, vetoed: tuple[Interval, ...]
+    job: ChannelJob, search: DoubleTagSearch, calibration: Calibration, vetoed: tuple[Interval, ...]
 ) -> SelectionResult:
     """Return the result of the best test of `search`, which has already left out the jet masses `vetoed`."""
     best, best_in_window = search.find_best_tests()
@@ -113,7 +109,7 @@ def _make_result(
     job: ChannelJob,
     search: DoubleTagSearch,
     outcome: DoubleTagOutcome,
-    calibration: Calibration | None,
+    calibration: Calibration,
     vetoed: tuple[Interval, ...],
 ) -> SelectionResult:
     test, tagger = outcome.test, search.tagger

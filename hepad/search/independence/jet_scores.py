@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from hepad.analysis.pair_model import PairModel, Tagger, TagPairs
+from hepad.analysis.pair_model import PairModel
 from hepad.core.types import Array
 from hepad.search.frozen import FrozenModels
-
-_ONE_PAIR = TagPairs(np.zeros(1, int), np.zeros(1, int), np.zeros(1, int), np.ones(1))
 
 
 def compute_jet_scores(features: Array, frozen: FrozenModels, model: PairModel) -> Array:
@@ -20,8 +18,3 @@ def compute_jet_scores(features: Array, frozen: FrozenModels, model: PairModel) 
         is_jet_column = np.isin(np.arange(len(medians)), columns)
         scores.append(frozen.models.scorers[0].score(np.where(is_jet_column, features, medians)))
     return np.column_stack(scores).astype(np.float32)
-
-
-def make_score_tagger(jet_scores: Array) -> Tagger:
-    """Return the tagger whose only hypothesis is a high value of `jet_scores` for both jets."""
-    return Tagger(["an anomalous jet"], _ONE_PAIR, lambda indices: jet_scores[None, indices])

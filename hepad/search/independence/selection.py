@@ -13,7 +13,7 @@ from hepad.analysis.scan_model import Calibration
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array, Interval
 from hepad.search.independence.double_tags import MIN_EVENTS, DoubleTagSearch, DoubleTagTest
-from hepad.search.independence.jet_scores import compute_jet_scores, make_score_tagger
+from hepad.search.independence.jet_scores import compute_jet_scores
 from hepad.search.independence.levels import CUTS, LevelCut, compute_levels, sum_levels, unpack_levels
 from hepad.search.independence.strata import MassSlices
 from hepad.search.scores import read_inputs
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class DoubleTagSelection:
     """The events with one of two tags on each jet."""
 
-    calibration: Calibration | None  # of the pair model's tags; None for the anomaly score of each jet
+    calibration: Calibration  # of the pair model
     thresholds: Array  # (rate, tag)
     tags: tuple[int, int]
     cut: LevelCut
@@ -56,21 +56,22 @@ class DoubleTagSelection:
         channel.require_events(MIN_EVENTS)
         tagger, events = self._make_tagger(channel, context), get_pair_model(channel).read_events(channel)
         search = DoubleTagSearch(channel, events, tagger, self.thresholds, self.slices)
-        if search.needs_sidebands and self.window == len(self.slices.windows) - 1:
-            raise Unsupported("an excess with no peak can be tested only with the activity outside the jets")
+        if not search.window_weights[self.window]:
+            raise Unsupported("a broad excess can be tested only with the activity outside the jets")
         if self.vetoed_jet_masses:
             search.veto_events(has_jet_in(search.events.jet_mass, self.vetoed_jet_masses))
         ((pair,),) = np.nonzero((tagger.pairs.first == self.tags[0]) & (tagger.pairs.second == self.tags[1]))
         return search, DoubleTagTest(int(pair), CUTS.index(self.cut), self.window)
 
     def _make_tagger(self, channel: Channel, context: SelectionContext) -> Tagger:
-        if self.calibration is not None:
-            return get_pair_model(channel).make_tagger(channel, self.calibration)
-        if context.models is None:
-            raise Unsupported(f"the selection of {context.method.name} needs its trained models")
-        columns = context.models.columns
-        features = read_inputs(context.method, channel, columns, context.models.calibration, None)
-        return make_score_tagger(compute_jet_scores(features, context.models, get_pair_model(channel)))
+        model, jet_scores = get_pair_model(channel), None
+        if context.method.trains_once:
+            if context.models is None:
+                raise Unsupported(f"the selection of {context.method.name} needs its trained models")
+            frozen = context.models
+            features = read_inputs(context.method, channel, frozen.columns, frozen.calibration, None)
+            jet_scores = compute_jet_scores(features, frozen, model)
+        return model.make_tagger(channel, self.calibration, jet_scores)
 
 
 def get_pair_model(channel: Channel) -> PairModel:
