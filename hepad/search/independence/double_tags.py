@@ -9,14 +9,7 @@ import numpy as np
 from hepad.analysis.channel import Channel
 from hepad.analysis.pair_model import KINEMATIC_CLASS_COUNT, PairEvents, Tagger, TagPairs
 from hepad.core.types import Array
-from hepad.search.independence.closure import (
-    CONTROL_REGIONS,
-    SIGNAL_REGIONS,
-    NonClosure,
-    measure_non_closure,
-    measure_sideband_factor,
-    measure_widespread_factor,
-)
+from hepad.search.independence.closure import CONTROL_REGIONS, SIGNAL_REGIONS, ClosureModel, RegionCounts
 from hepad.search.independence.counting import count_expected, count_observed, histogram_levels
 from hepad.search.independence.levels import CUTS, compute_levels, sum_levels, unpack_levels
 from hepad.search.independence.strata import MassSlices, classify_activity
@@ -26,7 +19,7 @@ from hepad.stats.significance import PValue
 MIN_EVENTS = 1000
 _BLOCK_PAIRS = 512  # bounds the memory
 _TOTAL_WINDOW_WEIGHT = 0.2  # the share of the trials weight for the window of all masses
-_MAX_SIDEBAND_TEST_SLICES = 3  # of a window that relies on its side bands
+_TYPICAL_ERROR = 0.1  # of the non-closure, for the shortlist alone
 _SHORTLIST_LENGTH = 300  # tests of each block
 _EXACT_TEST_COUNT = 150
 _MAX_EXACT_GAIN = 12.0  # in ln(p); a test whose corrected bound is further above 1 is not refined
@@ -70,19 +63,17 @@ class DoubleTagSearch:
         self._stratum_slices, self.stratum_classes, _ = np.indices(shape).reshape(3, -1)
         self._histograms = histogram_levels(self._levels, self.strata, len(self.stratum_classes))
 
-        self._observed, observed_control = self._count_observed(self._cells)
-        self._expected, expected_control = _sum_regions(
+        observed = self._count_observed(self._cells)
+        expected = _sum_regions(
             count_expected(self._histograms, pairs, slices.slice_count) for pairs in self._split_pairs()
         )
-        self._non_closure = measure_non_closure(
-            observed_control, expected_control, tagger.pairs.family
-        ).raise_factor(measure_widespread_factor(self._observed.sum(axis=2), self._expected.sum(axis=2)))
-        self._unvetoed = self._observed
+        self._observed = observed.signal
+        self._expected = expected.signal
         # Pile-up can pass for a broad excess, unless the activity shows it.
-        self.needs_sidebands = not events.activity.shape[1]
-        self.window_weights = _compute_window_weights(slices, self.needs_sidebands)
-        slice_range = np.arange(slices.slice_count)
-        self._is_in_window = (slice_range >= slices.windows[:, :1]) & (slice_range < slices.windows[:, 1:])
+        needs_sidebands = not events.activity.shape[1]
+        self.closure = ClosureModel(observed, expected, tagger.pairs.family, slices, needs_sidebands)
+        self.window_weights = _compute_window_weights(slices, needs_sidebands)
+        self._is_in_window = slices.compute_distances() == 0
         self.is_counted = np.ones(len(self.indices), bool)
 
     @property
@@ -92,7 +83,7 @@ class DoubleTagSearch:
     def veto_events(self, is_vetoed: Array) -> None:
         """Stop counting the events where `is_vetoed` holds. They still add to the expected counts."""
         self.is_counted &= ~is_vetoed
-        self._observed = self._count_observed(np.where(self.is_counted, self._cells, -1))[0]
+        self._observed = self._count_observed(np.where(self.is_counted, self._cells, -1)).signal
 
     def get_tag_levels(self, pair: int) -> tuple[Array, Array]:
         """Return (jet, event) for the first and the second tag of the pair whose index is `pair`."""
@@ -104,21 +95,13 @@ class DoubleTagSearch:
         min_sums = CUTS[test.cut].get_min_sums(self.events.kinematic_class)
         return self.is_counted & (sum_levels(*self.get_tag_levels(test.pair)) >= min_sums)
 
-    def get_non_closure(self, pairs: Array | int, cuts: Array | int, windows: Array | int) -> NonClosure:
-        """Return the non-closure of the tests with the indices `pairs`, `cuts` and `windows`."""
-        non_closure = NonClosure(*(values[pairs, cuts] for values in self._non_closure))
-        if not self.needs_sidebands:
-            return non_closure
-        counts = self._unvetoed[pairs, cuts], self._expected[pairs, cuts]
-        return non_closure.raise_factor(measure_sideband_factor(*counts, self.slices.windows[windows]))
-
     def find_best_tests(self) -> tuple[DoubleTagOutcome, DoubleTagOutcome]:
         """Return the test with the lowest weighted p-value, and the same without the window of all masses.
 
         A Poisson bound ranks the tests, and the best ones get the exact p-value.
         """
         pairs, cuts, windows, counts, means = self._shortlist_tests()
-        factors, errors = self.get_non_closure(pairs, cuts, windows)
+        factors, errors = self.closure.measure_non_closure(pairs, cuts, windows)
         log_p = compute_log_tail_bound(counts, factors * means, errors)
         log_weights = self._compute_log_weights(pairs, windows)
         tests = list(map(DoubleTagTest, pairs.tolist(), cuts.tolist(), windows.tolist(), strict=True))
@@ -147,7 +130,7 @@ class DoubleTagSearch:
     def compute_local_p(self, test: DoubleTagTest, count: int) -> PValue:
         """Return the probability of at least `count` events in `test`."""
         low, high = self.slices.windows[test.window]
-        factor, error = map(float, self.get_non_closure(*test))
+        factor, error = map(float, self.closure.measure_non_closure(*test))
         mean = factor * float(self._expected[test.pair, test.cut, low:high].sum())
         bound = float(compute_log_tail_bound(np.array(count), np.array(mean), np.array(error))[0])
         if max(count, mean) > MAX_EXACT_COUNT:
@@ -169,13 +152,13 @@ class DoubleTagSearch:
         parts = []
         for start in range(0, len(self._observed), _BLOCK_PAIRS):
             rows = slice(start, start + _BLOCK_PAIRS)
-            factor, error = (values[rows, :, None].astype(np.float32) for values in self._non_closure)
+            factor = self.closure.get_typical_factors(rows).astype(np.float32)[..., None]
             counts, expected = (
                 np.tensordot(values[rows], is_in_window, 1) for values in (self._observed, self._expected)
             )
             means = factor * expected
             deviance = counts * np.log((counts + 1e-6) / (means + 1e-6)) - counts + means
-            scores = (np.copysign(deviance, counts - means) / (1 + error**2 * means)).ravel()
+            scores = (np.copysign(deviance, counts - means) / (1 + _TYPICAL_ERROR**2 * means)).ravel()
             kept = np.argpartition(scores, max(len(scores) - _SHORTLIST_LENGTH, 0))[-_SHORTLIST_LENGTH:]
             pairs, cuts, windows = np.unravel_index(kept, counts.shape)
             parts.append(
@@ -187,7 +170,7 @@ class DoubleTagSearch:
         """Return ln of the trials weights of tests, which sum to 1 over all `pairs`, cuts and `windows`."""
         return np.log(self.tagger.pairs.weight[pairs] * self.window_weights[windows] / len(CUTS))
 
-    def _count_observed(self, cells: Array) -> tuple[Array, Array]:
+    def _count_observed(self, cells: Array) -> RegionCounts:
         return _sum_regions(
             count_observed(self._levels, pairs, cells, self.slices.slice_count)
             for pairs in self._split_pairs()
@@ -204,22 +187,13 @@ class DoubleTagSearch:
 def _compute_window_weights(slices: MassSlices, needs_sidebands: bool) -> Array:
     """Return the trials weight of each window of `slices`; with `needs_sidebands`, 0 for the wide ones."""
     if needs_sidebands:
-        is_narrow = np.diff(slices.windows)[:, 0] <= _MAX_SIDEBAND_TEST_SLICES
-        is_narrow[-1] = False
-        return is_narrow / is_narrow.sum()
+        return slices.is_narrow / slices.is_narrow.sum()
     window_count = len(slices.windows) - 1
     return np.r_[np.full(window_count, (1 - _TOTAL_WINDOW_WEIGHT) / window_count), _TOTAL_WINDOW_WEIGHT]
 
 
-def _sum_regions(blocks: Iterable[Array]) -> tuple[Array, Array]:
-    """Return the counts as (pair, cut, slice) and, in the control regions, as (pair, cut).
-
-    Each of `blocks` is (pair, slice, kinematic class, sum of levels).
-    """
-    signal, control = [], []
-    for counts in blocks:
-        signal.append(
-            np.tensordot(counts, SIGNAL_REGIONS.astype(np.float32), ((2, 3), (1, 2))).swapaxes(1, 2)
-        )
-        control.append(np.tensordot(counts.sum(axis=1, dtype=float), CONTROL_REGIONS, ((1, 2), (1, 2))))
-    return np.concatenate(signal), np.concatenate(control)
+def _sum_regions(blocks: Iterable[Array]) -> RegionCounts:
+    """Return the counts of `blocks` of pairs, each as (pair, slice, kinematic class, sum of levels)."""
+    regions = np.stack([SIGNAL_REGIONS, CONTROL_REGIONS]).astype(np.float32)
+    counts = [np.tensordot(regions, block, ((2, 3), (2, 3))).transpose(0, 2, 1, 3) for block in blocks]
+    return RegionCounts(*np.concatenate(counts, axis=1))

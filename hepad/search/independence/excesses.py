@@ -116,7 +116,7 @@ def _make_result(
     tags = int(tagger.pairs.first[test.pair]), int(tagger.pairs.second[test.pair])
     rows = job.channel.rows[search.indices[search.select_events(test)]]
     description = " + ".join(tagger.descriptions[tag] for tag in reversed(tags))
-    factor, error = map(float, search.get_non_closure(*test))
+    factor, error = map(float, search.closure.measure_non_closure(*test))
     return SelectionResult(
         f"double tag: {description}, {len(rows)} events",
         make_bump_hunt(search, test, outcome.global_p),

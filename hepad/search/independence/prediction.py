@@ -30,7 +30,7 @@ def make_bump_hunt(search: DoubleTagSearch, test: DoubleTagTest, global_p: PValu
     count = int(observed[inside].sum())
     local = search.compute_local_p(test, count)
     expected = _predict_spectrum(search, test, is_selected)
-    error = expected * search.get_non_closure(*test).relative_error
+    error = expected * search.closure.measure_non_closure(*test).relative_error
     background = BackgroundFit(expected, error, error[None])
     spectrum = known_background(edges, observed, expected)
     return BumpHunt(
@@ -88,5 +88,5 @@ def _predict_events(search: DoubleTagSearch, test: DoubleTagTest, weights: Array
     expected = compute_expected_pairs(histogram_levels(first[0]), histogram_levels(second[1]), min_sums)
     if search.tagger.pairs.first[test.pair] != search.tagger.pairs.second[test.pair]:
         expected += compute_expected_pairs(histogram_levels(second[0]), histogram_levels(first[1]), min_sums)
-    expected *= search.get_non_closure(*test).factor
+    expected *= search.closure.measure_non_closure(*test).factor
     return expected[strata] / np.bincount(strata)[strata]

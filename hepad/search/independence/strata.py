@@ -16,6 +16,7 @@ from hepad.stats.spectrum import select_bins
 _SLICE_WIDTH = 0.05  # in ln(mass)
 _MIN_LAST_SLICE_EVENTS = 100
 _WINDOW_STEPS = {2: 1, 3: 1, 5: 2, 8: 4}  # by the width; both are in slices
+_MAX_NARROW_SLICES = 3
 _LOWEST_QUANTILE = 0.01
 _MAX_TREE_EVENTS = 30_000
 _MAX_TREE_TAGS = 48
@@ -35,6 +36,16 @@ class MassSlices:
     @property
     def slice_count(self) -> int:
         return len(self.boundaries) - 1
+
+    @property
+    def is_narrow(self) -> Array:
+        """Whether each window is about as wide as a narrow resonance."""
+        return np.r_[np.diff(self.windows[:-1])[:, 0] <= _MAX_NARROW_SLICES, False]
+
+    def compute_distances(self) -> Array:
+        """Return (window, slice): the number of slices from the window; 0 inside it."""
+        indices = np.arange(self.slice_count)
+        return np.maximum(self.windows[:, :1] - indices, indices + 1 - self.windows[:, 1:]).clip(min=0)
 
     def get_interval(self, window: int) -> Interval:
         """Return the masses of the window whose index is `window`."""
