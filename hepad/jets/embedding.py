@@ -37,6 +37,7 @@ _MASS_EXPONENT, _TYPICAL_MASS = 0.75, 200.0  # turn the training's density of ma
 _ROUNDING_STEP = 2.0**-12
 _SCORE_TOLERANCE, _MAX_MISMATCH_FRACTION = 0.25, 0.01  # these allow for a table saved with two decimals
 _CHECKED_ROW_COUNT = 1000
+_BATCH_JETS = 256  # these stay in the cache
 
 
 def make_embedding_columns(network_inputs: Array, jet_mass: Array) -> dict[str, Array]:
@@ -57,8 +58,12 @@ def make_embedding_columns(network_inputs: Array, jet_mass: Array) -> dict[str, 
 def predict_jets(embedding: Array, jet_mass: Array) -> Prediction:
     """Return the shipped network's prediction for jets with this `embedding` and `jet_mass`, in its dtype."""
     log_mass = np.log(jet_mass + MIN_SCALE, dtype=embedding.dtype)
+    weights = load_weights(embedding.dtype.name)
+    directions = normalise_rows(embedding)
+    batches = [slice(start, start + _BATCH_JETS) for start in range(0, max(len(embedding), 1), _BATCH_JETS)]
     with limit_blas_threads():
-        return apply_head(load_weights(embedding.dtype.name), normalise_rows(embedding), log_mass[:, None])
+        predictions = [apply_head(weights, directions[rows], log_mass[rows, None]) for rows in batches]
+    return Prediction(*map(np.concatenate, zip(*predictions, strict=True)))
 
 
 def read_predictions(events: pd.DataFrame, jet: int) -> Prediction:

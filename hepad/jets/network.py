@@ -88,4 +88,4 @@ def _apply_layer(weights: Weights, name: str, inputs: Any) -> Any:
 
 
 def _rectify(values: Any) -> Any:
-    return values.clip(min=0)
+    return np.maximum(values, 0) if isinstance(values, np.ndarray) else values.relu()
