@@ -96,7 +96,7 @@ def train_reference_gan_ae(features, mass, settings):
 
     x = torch.tensor((features - features.min(0)) / np.ptp(features, 0)).float()
     mass = torch.tensor(mass).float()
-    settings = settings.fill_defaults(has_embedding=False)
+    settings = settings.fill_defaults("shapes")
     widths = [x.shape[1], *settings.hidden, settings.latent]
     autoencoder = torch.nn.Sequential(
         build_network(widths, torch.nn.ReLU()), build_network(widths[::-1], torch.nn.ReLU())

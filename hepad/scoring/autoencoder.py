@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor, nn
 
 from hepad.core.errors import Unsupported
@@ -19,6 +20,9 @@ from hepad.scoring.training import DEVICE, apply_in_batches, seed_torch, to_tens
 
 _MIN_EVENTS = 50
 _EMBEDDING_SCALE = 1.5  # the other inputs range from 0 to 1
+_STANDARD_SCALE = 0.3  # the standard deviation of a standardised input, as of a uniform one
+_MAX_DEVIATION = 10.0  # standard deviations, at which a standardised input is clipped
+_MIN_LEVEL = 1e-4  # of an input beyond the range of the training data
 
 
 class AutoencoderScorer[ScorerSettings: AutoencoderSettings](Scorer[ScorerSettings]):
@@ -37,7 +41,7 @@ class AutoencoderScorer[ScorerSettings: AutoencoderSettings](Scorer[ScorerSettin
 
     def fit(self, sample: Sample) -> Self:
         """Train on at most `settings.max_events` rows of `sample`, and return self."""
-        self._set_embedding_columns(sample.embedding_columns)
+        self._configure_inputs(sample.embedding_columns, sample.is_table)
         if self.settings.training_range and sample.mass is not None:
             sample = sample.take(Interval(*self.settings.training_range).contains(sample.mass))
             if len(sample) < _MIN_EVENTS:
@@ -52,9 +56,7 @@ class AutoencoderScorer[ScorerSettings: AutoencoderSettings](Scorer[ScorerSettin
                 mass, weights, self.settings.weight_bins, self.settings.max_weight
             )
         self._shape = sample.features.shape[1:]
-        self._knots = (
-            fit_knots(sample.features, bool(self.settings.quantile)) if len(self._shape) == 1 else np.zeros(0)
-        )
+        self._knots = self._fit_knots(sample.features) if len(self._shape) == 1 else np.zeros(0)
         self.history = {}
         with seed_torch(self.seed):
             self.network = self._build_network(self._shape).to(DEVICE)
@@ -82,23 +84,34 @@ class AutoencoderScorer[ScorerSettings: AutoencoderSettings](Scorer[ScorerSettin
     def restore(self, state: dict[str, Array]) -> Self:
         """Rebuild the network and the input scaling from `state`, and return self."""
         self._knots, self._shape = state["knots"], tuple(state["shape"].tolist())
-        self._set_embedding_columns(state.get("embedding", ()))
+        self._configure_inputs(state.get("embedding", ()), is_table=False)  # stored settings have no nulls
         with seed_torch(self.seed):
             self.network = self._build_network(self._shape).to(DEVICE).eval()
         names = self.network.state_dict()
         self.network.load_state_dict({name: torch.tensor(state[f"network.{name}"]) for name in names})
         return self
 
-    def _set_embedding_columns(self, columns: Sequence[int] | Array) -> None:
+    def _configure_inputs(self, columns: Sequence[int] | Array, is_table: bool) -> None:
         self._embedding_columns = np.array(columns, int)
-        self.settings = self.settings.fill_defaults(has_embedding=len(columns) > 0)
+        self.settings = self.settings.fill_defaults("embedding" if len(columns) else "table" if is_table else "shapes")
+
+    def _fit_knots(self, features: Array) -> Array:
+        if self.settings.standardise and not self.settings.quantile:
+            values = features.astype(np.float64)
+            return values.mean(axis=0) + np.outer([-_MAX_DEVIATION, _MAX_DEVIATION], values.std(axis=0))
+        return fit_knots(features, bool(self.settings.quantile))
 
     def _scale_inputs(self, features: Array) -> Tensor:
         if not self._knots.size:
             return to_tensor(features) / 255
         is_shape = ~np.isin(np.arange(features.shape[1]), self._embedding_columns)
         scaled = np.multiply(features, _EMBEDDING_SCALE, dtype=np.float32)
-        scaled[:, is_shape] = to_unit_range(features[:, is_shape], self._knots[:, is_shape])
+        levels = to_unit_range(features[:, is_shape], self._knots[:, is_shape])
+        if self.settings.standardise and self.settings.quantile:
+            levels = 0.5 + _STANDARD_SCALE * special.ndtri(levels.clip(_MIN_LEVEL, 1 - _MIN_LEVEL))
+        elif self.settings.standardise:
+            levels = 0.5 + _STANDARD_SCALE * _MAX_DEVIATION * (2 * levels - 1)
+        scaled[:, is_shape] = levels
         return to_tensor(scaled)
 
     def _compute_disco_penalty(self, distance: Tensor, mass: Tensor, weights: Tensor) -> Tensor | float:

@@ -18,7 +18,7 @@ class Autoencoder(nn.Module):
         super().__init__()
         convolutions, inner_shape = _build_convolutions(shape)
         self.latent = max(1, min(settings.latent or 1, math.prod(shape) // 2))
-        widths = (math.prod(inner_shape), *settings.hidden, self.latent)
+        widths = (math.prod(inner_shape), *(settings.hidden or ()), self.latent)
         encoder, decoder = (build_mlp(order, nn.ReLU, settings.dropout) for order in (widths, widths[::-1]))
         if settings.tied:
             for index, layer in enumerate(reversed(encoder)):

@@ -18,6 +18,7 @@ class Sample:
     weights: Array | None = None
     signal_region: Interval | None = None
     embedding_columns: tuple[int, ...] = ()  # of `features`; their lengths and angles have a meaning
+    is_table: bool = False  # `features` are all a user's columns, without their trends in the mass
 
     def __len__(self) -> int:
         return len(self.features)

@@ -1,22 +1,26 @@
 """Settings of the autoencoders and of the weakly supervised scorers."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from hepad.core.settings import Settings
+
+# Jets' shapes or images; those with the jet network's embedding; or only a user's decorrelated features.
+InputKind = Literal["shapes", "embedding", "table"]
 
 
 class AutoencoderSettings(Settings):
     """The settings common to GAN-AE and PAE."""
 
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {}
-    # For each setting that is null by default: its value without an embedding, and with one. With one, a
-    # longer or more flexible training, or a strong decorrelation, would learn away a signal in the data.
-    INPUT_DEFAULTS: ClassVar[dict[str, tuple[Any, Any]]] = {
-        "latent": (10, 2),
-        "max_weight": (20.0, 2.0),
-        "max_events": (50_000, 20_000),
+    # For each setting that is null by default, its value for each kind of input. With an embedding, a longer or
+    # more flexible training, or a strong decorrelation, would learn away a signal in the data.
+    INPUT_DEFAULTS: ClassVar[dict[str, dict[InputKind, Any]]] = {
+        "latent": {"shapes": 10, "embedding": 2, "table": 10},
+        "max_weight": {"shapes": 20.0, "embedding": 2.0, "table": 2.0},
+        "max_events": {"shapes": 50_000, "embedding": 20_000, "table": 12_000},
+        "standardise": {"shapes": False, "embedding": False, "table": True},
     }
 
     preset: Literal["quick", "talk", "paper"] = "quick"
@@ -32,15 +36,17 @@ class AutoencoderSettings(Settings):
     weight_bins: PositiveInt = 30
     """The number of mass bins for `reweight`."""
     max_weight: float | None = Field(None, ge=1)
-    """The largest factor of `reweight`; by default 20, or 2 with an embedding."""
+    """The largest factor of `reweight`; by default 20, or 2 with an embedding or in a table."""
     weighted_disco: bool = True
     """DisCo takes the event weights."""
     training_range: tuple[PositiveFloat, PositiveFloat] | None = None
     """Scale and train only on the events between these two masses."""
     quantile: bool | None = None
-    """Map each shape to its quantile, rather than scale it by its range; by default, with an embedding."""
-    hidden: tuple[PositiveInt, ...] = (30, 20)
-    """The widths of the encoder's hidden layers; the decoder mirrors them."""
+    """Map each input to its quantile, and not by its range; by default with an embedding, or in a table."""
+    standardise: bool | None = None
+    """Scale each input by its standard deviation, or make its quantiles normal; by default in a table."""
+    hidden: tuple[PositiveInt, ...] | None = None
+    """The widths of the encoder's hidden layers, by default 30 and 20; the decoder mirrors them."""
     latent: PositiveInt | None = None
     """The size of the latent vector, up to half the inputs; by default 10, or 2 with an embedding."""
     sigmoid: bool = False
@@ -54,12 +60,12 @@ class AutoencoderSettings(Settings):
     learning_rate: float = Field(2e-3, gt=0)
     """Adam's step size."""
     max_events: int | None = Field(None, ge=100)
-    """The most events that a fold's model trains on; by default 50,000, or 20,000 with an embedding."""
+    """The most events that a fold trains on; by default 50,000, 20,000 with an embedding, 12,000 in a table."""
 
-    def fill_defaults(self, *, has_embedding: bool) -> Self:
-        """Return these settings with a value for each null of INPUT_DEFAULTS."""
-        unset = {key: pair for key, pair in self.INPUT_DEFAULTS.items() if getattr(self, key) is None}
-        return self.model_copy(update={key: pair[has_embedding] for key, pair in unset.items()})
+    def fill_defaults(self, kind: InputKind) -> Self:
+        """Return these settings with the value for inputs of `kind` in each null of INPUT_DEFAULTS."""
+        unset = {key: values for key, values in self.INPUT_DEFAULTS.items() if getattr(self, key) is None}
+        return self.model_copy(update={key: values[kind] for key, values in unset.items()})
 
     @model_validator(mode="before")
     @classmethod
@@ -67,7 +73,7 @@ class AutoencoderSettings(Settings):
         return cls.PRESETS.get(str(values.get("preset")), {}) | values if isinstance(values, dict) else values
 
 
-_PUBLISHED = {"kinematics": True, "embedding": False, "batch_size": 2048, "max_events": 100_000}
+_PUBLISHED = {"kinematics": True, "standardise": False, "embedding": False, "batch_size": 2048, "max_events": 100_000}
 _AUTHORS_CODE = {
     "training_range": (2700, 5000),
     "weight_bins": 500,
@@ -89,13 +95,14 @@ class GanAeSettings(AutoencoderSettings):
         | {"hidden": (84,), "latent": 14, "tied": True, "discriminator": (300, 200, 100, 50)},
     }
 
-    INPUT_DEFAULTS: ClassVar[dict[str, tuple[Any, Any]]] = AutoencoderSettings.INPUT_DEFAULTS | {
-        "disco": (10.0, 2.0),
-        "quantile": (False, True),
+    INPUT_DEFAULTS: ClassVar[dict[str, dict[InputKind, Any]]] = AutoencoderSettings.INPUT_DEFAULTS | {
+        "disco": {"shapes": 10.0, "embedding": 2.0, "table": 0.0},
+        "quantile": {"shapes": False, "embedding": True, "table": True},
+        "hidden": dict.fromkeys(get_args(InputKind), (30, 20)),
     }
 
     disco: float | None = Field(None, ge=0)
-    """The weight (alpha) of the DisCo penalty; by default 10, or 2 with an embedding. 0 switches it off."""
+    """The weight (alpha) of the DisCo penalty; by default 10, 2 with an embedding, and 0 (off) in a table."""
     epsilon: float = Field(6.0, ge=0)
     """The weight of the mean reconstruction distance."""
     distance: Literal["norm", "rms"] = "norm"
@@ -121,10 +128,19 @@ class PaeSettings(AutoencoderSettings):
         | {"sigmoid": True, "l1": 1e-6},
     }
 
-    quantile: bool | None = True
-    """Map each shape to its quantile, rather than scale it by its range."""
-    hidden: tuple[PositiveInt, ...] = (30, 20, 15)
-    """The widths of the encoder's hidden layers; the decoder mirrors them."""
+    # In a table's few features, a nonlinear model learns any anomaly that is frequent enough to make a peak.
+    INPUT_DEFAULTS: ClassVar[dict[str, dict[InputKind, Any]]] = AutoencoderSettings.INPUT_DEFAULTS | {
+        "quantile": {"shapes": True, "embedding": True, "table": False},
+        "hidden": {"shapes": (30, 20, 15), "embedding": (30, 20, 15), "table": ()},
+        "latent": {"shapes": 10, "embedding": 2, "table": 1},
+    }
+
+    quantile: bool | None = None
+    """Map each input to its quantile, and not by its range; by default, except in a table."""
+    hidden: tuple[PositiveInt, ...] | None = None
+    """The widths of the encoder's hidden layers: by default 30, 20 and 15, and none in a table."""
+    latent: PositiveInt | None = None
+    """The size of the latent vector, up to half the inputs: by default 10, 2 with an embedding, 1 in a table."""
     flow_layers: PositiveInt = 5
     """Affine masked autoregressive layers in the flow."""
     flow_learning_rate: PositiveFloat | None = None

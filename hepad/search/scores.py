@@ -79,7 +79,7 @@ def score_region(
     drift = frozen.compute_drift(features) if frozen else {}
     if frozen is None:
         embedding = [index for index, name in enumerate(columns) if name in members.region.embedding_features]
-        trained = train_folds(method, features, members.mass, settings, embedding_columns=tuple(embedding))
+        trained = train_folds(method, features, members.mass, settings, embedding_columns=tuple(embedding), is_table=bool(columns) and user_columns == columns)
         frozen = replace(freeze_models(trained, columns, features), calibration=calibration)
     models = frozen.models
     scores = rank_scores(
@@ -109,11 +109,12 @@ def train_folds(
     settings: HuntSettings,
     region: Interval | None = None,
     embedding_columns: tuple[int, ...] = (),
+    is_table: bool = False,
 ) -> FoldModels:
     """Return the scorer of `method` for each fold of `features`, trained on the other folds."""
     assert method.make_scorer is not None
     make_scorer = partial(method.make_scorer, settings.get_model_settings(method.name))
-    sample = Sample(features, mass, embedding_columns=embedding_columns)
+    sample = Sample(features, mass, embedding_columns=embedding_columns, is_table=is_table)
     return cross_fit(make_scorer, sample, settings.folds, settings.seed, region)
 
 
