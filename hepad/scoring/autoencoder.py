@@ -93,7 +93,9 @@ class AutoencoderScorer[ScorerSettings: AutoencoderSettings](Scorer[ScorerSettin
 
     def _configure_inputs(self, columns: Sequence[int] | Array, is_table: bool) -> None:
         self._embedding_columns = np.array(columns, int)
-        self.settings = self.settings.fill_defaults("embedding" if len(columns) else "table" if is_table else "shapes")
+        self.settings = self.settings.fill_defaults(
+            "embedding" if len(columns) else "table" if is_table else "shapes"
+        )
 
     def _fit_knots(self, features: Array) -> Array:
         if self.settings.standardise and not self.settings.quantile:

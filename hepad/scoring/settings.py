@@ -73,7 +73,13 @@ class AutoencoderSettings(Settings):
         return cls.PRESETS.get(str(values.get("preset")), {}) | values if isinstance(values, dict) else values
 
 
-_PUBLISHED = {"kinematics": True, "standardise": False, "embedding": False, "batch_size": 2048, "max_events": 100_000}
+_PUBLISHED = {
+    "kinematics": True,
+    "standardise": False,
+    "embedding": False,
+    "batch_size": 2048,
+    "max_events": 100_000,
+}
 _AUTHORS_CODE = {
     "training_range": (2700, 5000),
     "weight_bins": 500,

@@ -79,7 +79,14 @@ def score_region(
     drift = frozen.compute_drift(features) if frozen else {}
     if frozen is None:
         embedding = [index for index, name in enumerate(columns) if name in members.region.embedding_features]
-        trained = train_folds(method, features, members.mass, settings, embedding_columns=tuple(embedding), is_table=bool(columns) and user_columns == columns)
+        trained = train_folds(
+            method,
+            features,
+            members.mass,
+            settings,
+            embedding_columns=tuple(embedding),
+            is_table=bool(columns) and user_columns == columns,
+        )
         frozen = replace(freeze_models(trained, columns, features), calibration=calibration)
     models = frozen.models
     scores = rank_scores(
