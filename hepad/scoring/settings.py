@@ -14,8 +14,8 @@ class AutoencoderSettings(Settings):
     """The settings common to GAN-AE and PAE."""
 
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {}
-    # For each setting that is null by default, its value for each kind of input. With an embedding, a longer or
-    # more flexible training, or a strong decorrelation, would learn away a signal in the data.
+    # For each setting that is null by default, its value for each kind of input. With an embedding, a longer
+    # or more flexible training, or a strong decorrelation, would learn away a signal in the data.
     INPUT_DEFAULTS: ClassVar[dict[str, dict[InputKind, Any]]] = {
         "latent": {"shapes": 10, "embedding": 2, "table": 10},
         "max_weight": {"shapes": 20.0, "embedding": 2.0, "table": 2.0},
@@ -60,7 +60,7 @@ class AutoencoderSettings(Settings):
     learning_rate: float = Field(2e-3, gt=0)
     """Adam's step size."""
     max_events: int | None = Field(None, ge=100)
-    """The most events that a fold trains on; by default 50,000, 20,000 with an embedding, 12,000 in a table."""
+    """Training events of a fold: by default up to 50,000, 20,000 with an embedding, 12,000 in a table."""
 
     def fill_defaults(self, kind: InputKind) -> Self:
         """Return these settings with the value for inputs of `kind` in each null of INPUT_DEFAULTS."""
@@ -146,7 +146,7 @@ class PaeSettings(AutoencoderSettings):
     hidden: tuple[PositiveInt, ...] | None = None
     """The widths of the encoder's hidden layers: by default 30, 20 and 15, and none in a table."""
     latent: PositiveInt | None = None
-    """The size of the latent vector, up to half the inputs: by default 10, 2 with an embedding, 1 in a table."""
+    """The latent size, up to half the inputs: by default 10, 2 with an embedding, and 1 in a table."""
     flow_layers: PositiveInt = 5
     """Affine masked autoregressive layers in the flow."""
     flow_learning_rate: PositiveFloat | None = None

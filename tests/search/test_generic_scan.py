@@ -35,7 +35,7 @@ def run_scan(table, **settings):
 
 
 def sum_priors(base, features, feature_count):
-    """The total prior of `base` with any cut on each of `features`. Only an unordered pair's are correlated."""
+    """The total prior of `base` with any cut on each of `features`. It factorises, except in a pair."""
     pair = [feature for feature in features if feature in base.unordered_pair]
     for feature in features:
         base = base.add_cut(feature, 0)

@@ -19,7 +19,7 @@ from hepad.stats.significance import compute_count_significance
 
 _NARROW_FRACTION = 1 / 40  # of the bins: the width up to which a peak is narrow
 _ARTEFACT_MARGIN = 4.0  # the score by which an artefact's prior trails a peak's
-# A selection's efficiency has a step wherever one process turns on, and a flat cut bends that into a wide peak.
+# A selection's efficiency steps where one process turns on, and a flat cut bends that into a wide peak.
 _EFFICIENCY_WIDTH_FACTOR = 3.5
 _ARTEFACT_SLOPE = 3.5
 _FEW_SPARE_BINS = 20.0  # with fewer, a peak imitates other shapes ever more easily, and loses credit
