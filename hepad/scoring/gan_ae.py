@@ -63,7 +63,7 @@ class GanAe(AutoencoderScorer[GanAeSettings]):
             self._record_loss(
                 "pretraining", autoencoder_trainer.train_epoch(compute_pretraining_loss, inputs, weights)
             )
-        for _ in trange(settings.cycles, desc="GAN-AE", unit=" cycles", disable=None, leave=False):
+        for _ in trange(settings.cycles or 1, desc="GAN-AE", unit=" cycles", disable=None, leave=False):
             with torch.no_grad():
                 fakes = torch.cat([self.network.eval()(rows) for rows in inputs.split(4096)])
             discriminator.train().requires_grad_(True)

@@ -24,7 +24,7 @@ class _Network(nn.Module):
     def __init__(self, shape: tuple[int, ...], settings: PaeSettings) -> None:
         super().__init__()
         self.autoencoder = Autoencoder(shape, settings)
-        self.flow = build_autoregressive_flow(self.autoencoder.latent, settings.flow_layers)
+        self.flow = build_autoregressive_flow(self.autoencoder.latent, settings.flow_layers or 1)
         self.variance = nn.Buffer(torch.ones(shape))
         # The latent mean and standard deviation. The attribute names are keys of stored models.
         self.centre = nn.Buffer(torch.zeros(self.autoencoder.latent))
@@ -82,10 +82,9 @@ class Pae(AutoencoderScorer[PaeSettings]):
 
     def _train_module(self, name: str, loss: Callable[..., Tensor], *data: Tensor) -> None:
         settings, is_flow = self.settings, name == "flow"
-        epochs, rate = (
-            settings.epochs[is_flow],
-            (is_flow and settings.flow_learning_rate) or settings.learning_rate,
-        )
+        assert settings.epochs is not None
+        epochs = settings.epochs[is_flow]
+        rate = (is_flow and settings.flow_learning_rate) or settings.learning_rate
         parameters = self.network.get_submodule(name).parameters()
         trainer = Trainer(parameters, len(data[0]), settings.batch_size, rate, epochs)
         for _ in trange(epochs, desc=f"PAE {name}", unit=" epochs", disable=None, leave=False):

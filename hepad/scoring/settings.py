@@ -102,6 +102,7 @@ class GanAeSettings(AutoencoderSettings):
     }
 
     INPUT_DEFAULTS: ClassVar[dict[str, dict[InputKind, Any]]] = AutoencoderSettings.INPUT_DEFAULTS | {
+        "cycles": {"shapes": 6, "embedding": 6, "table": 3},
         "disco": {"shapes": 10.0, "embedding": 2.0, "table": 0.0},
         "quantile": {"shapes": False, "embedding": True, "table": True},
         "hidden": dict.fromkeys(get_args(InputKind), (30, 20)),
@@ -117,8 +118,8 @@ class GanAeSettings(AutoencoderSettings):
     """The widths of the discriminator's hidden layers."""
     pretraining: int = Field(5, ge=0)
     """Epochs of the autoencoder alone, before the first cycle."""
-    cycles: PositiveInt = 6
-    """Training cycles, in which the discriminator and the autoencoder alternate."""
+    cycles: PositiveInt | None = None
+    """Cycles, in which the discriminator and the autoencoder alternate: by default 6, and 3 in a table."""
     epochs: tuple[PositiveInt, PositiveInt] = (1, 2)
     """Epochs a cycle, of the discriminator and of the autoencoder."""
 
@@ -139,6 +140,8 @@ class PaeSettings(AutoencoderSettings):
         "quantile": {"shapes": True, "embedding": True, "table": False},
         "hidden": {"shapes": (30, 20, 15), "embedding": (30, 20, 15), "table": ()},
         "latent": {"shapes": 10, "embedding": 2, "table": 1},
+        "flow_layers": {"shapes": 5, "embedding": 5, "table": 1},
+        "epochs": {"shapes": (20, 4), "embedding": (20, 4), "table": (12, 2)},
     }
 
     quantile: bool | None = None
@@ -147,14 +150,14 @@ class PaeSettings(AutoencoderSettings):
     """The widths of the encoder's hidden layers: by default 30, 20 and 15, and none in a table."""
     latent: PositiveInt | None = None
     """The latent size, up to half the inputs: by default 10, 2 with an embedding, and 1 in a table."""
-    flow_layers: PositiveInt = 5
-    """Affine masked autoregressive layers in the flow."""
+    flow_layers: PositiveInt | None = None
+    """Affine masked autoregressive layers in the flow: by default 5, and 1 in a table."""
     flow_learning_rate: PositiveFloat | None = None
     """Adam's step size for the flow; by default `learning_rate`."""
     l1: float = Field(0.0, ge=0)
     """The weight of an L1 penalty on the autoencoder's parameters."""
-    epochs: tuple[PositiveInt, PositiveInt] = (20, 4)
-    """Epochs of the autoencoder, then of the flow."""
+    epochs: tuple[PositiveInt, PositiveInt] | None = None
+    """Epochs of the autoencoder, then of the flow: by default 20 and 4, and 12 and 2 in a table."""
 
 
 class CwolaSettings(Settings):

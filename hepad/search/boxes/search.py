@@ -40,7 +40,7 @@ _LEADERS_PER_BEAM = 2
 _MIN_FITTED_BOXES = 8
 _MIN_CLAIM_SCORE = 10.0  # q0 + 2 ln(prior); with the trials of the windows, 3 sigma global needs more
 _MAX_TESTED_BOXES = 10
-_MAX_BOXES_PER_WINDOW = 3
+_MAX_BOXES_PER_WINDOW = 2
 _RANKING_FRACTION = 0.1  # of the events
 
 

@@ -20,7 +20,7 @@ from hepad.search.decorrelation.trends import (
     restore_trend,
 )
 
-_MAX_TREND_EVENTS = 200_000
+_MAX_TREND_EVENTS = 100_000
 _COVARIATE_PREFIX = "covariate/"
 _MASS_LIMITS = "mass limits"
 
