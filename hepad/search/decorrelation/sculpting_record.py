@@ -6,6 +6,7 @@ from typing import Any
 from hepad.core.types import Interval
 
 _MIN_DIP_Z = 2.33  # a signal's rejected events have so deep a dip in at most 1% of hunts
+_MIN_DECISIVE_Z = 3.0  # of the dip or the expected one; below it, the test would reject few sculpted peaks
 _MIN_POWER_Z = 4.0  # of the expected dip, which is then seen in 95% of hunts
 
 
@@ -32,7 +33,8 @@ class SculptingTest:
     @property
     def is_sculpted(self) -> bool:
         """Whether the dip is significant, and nearer to the excess than to 0."""
-        return min(self.dip_z, self.expected_dip_z) > _MIN_DIP_Z and self.dip > self.excess / 2
+        lower_z, higher_z = sorted([self.dip_z, self.expected_dip_z])
+        return lower_z > _MIN_DIP_Z and higher_z > _MIN_DECISIVE_Z and self.dip > self.excess / 2
 
     @property
     def has_power(self) -> bool:
