@@ -27,12 +27,13 @@ class Hypothesis:
     grid_index: tuple[int, ...] = ()  # among hypotheses of the same family and options, for cluster evidence
     log_prior: float = 0.0  # a fixed preference in the allocation of trials
     max_events: int | None = None  # of its loosest selection, if fewer than the scan's limit
+    is_searched: bool = True  # false if a hunt leaves it to the double tags, so that only limits use it
 
 
 def equalise_family_priors(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
-    """Return `hypotheses` with the priors that give each family the same total, and a mean of 1."""
-    counts = Counter(hypothesis.family for hypothesis in hypotheses)
-    log_priors = {family: math.log(len(hypotheses) / len(counts) / count) for family, count in counts.items()}
+    """Return `hypotheses` with the priors that give each searched family one total, and a mean of 1."""
+    counts = Counter(hypothesis.family for hypothesis in hypotheses if hypothesis.is_searched)
+    log_priors = {family: math.log(counts.total() / len(counts) / count) for family, count in counts.items()}
     return [replace(hypothesis, log_prior=log_priors[hypothesis.family]) for hypothesis in hypotheses]
 
 

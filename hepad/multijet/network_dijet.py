@@ -90,6 +90,7 @@ class NetworkDijetModel(DijetModel):
                 (heavy[1], light[1]),
                 (heavy[0], light[0]),
                 max_events=_MAX_PAIR_EVENTS,
+                is_searched=groups[0] == groups[1],
             )
             for groups in _GROUP_PAIRS
             for heavy, light in product(peaks[groups[0]], peaks[groups[1]])

@@ -34,7 +34,7 @@ def search_hypotheses(job: ChannelJob) -> ChannelResult:
 def rank_hypotheses(channel: Channel, binned: BinnedEvents, frame: CovariateFrame) -> RankedHypotheses:
     """Return the ranking of the `binned` events under each hypothesis, with the trials weights."""
     model = get_scan_model(channel)
-    hypotheses = model.list_hypotheses(channel, binned.covariates)
+    hypotheses = [entry for entry in model.list_hypotheses(channel, binned.covariates) if entry.is_searched]
     ranked = list(rank_events(model, binned.covariates, hypotheses, channel.rows[binned.indices]))
     rankings = Rankings.join([ranking.indices for ranking in ranked])
     ranking_indices = list_selection_sizes(np.diff(rankings.offsets))[0]
