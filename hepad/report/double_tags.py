@@ -42,6 +42,7 @@ def build_jet_mass_plot(test: SelectionResult) -> Iterator[Block]:
     )
     plane.plot(*sample.observed.T, "k.", markersize=float(np.clip(25 / len(sample.observed) ** 0.5, 1, 4)))
     plane.set(xlabel="Heavy jet mass [GeV]", ylabel="Light jet mass [GeV]")
+    plane.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
     for jet, (axes, name) in enumerate(zip(projections, ("Heavy", "Light"), strict=True)):
         _plot_projection(axes, sample, jet, edges[jet])
         axes.set(xlabel=f"{name} jet mass [GeV]", ylabel="Events / bin")

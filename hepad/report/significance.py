@@ -51,6 +51,13 @@ def build_significance_section(hunt: Hunt) -> Iterator[Block]:
         "The lowest local p-value among each method's selections, in the windows centred at each mass. A "
         "method with more tests reaches lower values by chance; the global p-value corrects for that."
     )
+    if any(
+        test.double_tag
+        for results in by_channel.values()
+        for entry in results.values()
+        for test in entry.tests
+    ):
+        caption += " Of the double tags, only a significant peak is drawn."
     yield from draw_panel_rows(plotters, caption, 1, 2.5, left=0.8, right=1.45)
     has_scan = any(entry.best.survey for results in by_channel.values() for entry in results.values())
     yield Paragraph(

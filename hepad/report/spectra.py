@@ -55,7 +55,8 @@ def find_filled_bins(hunt: BumpHunt, windows: Sequence[Interval] = ()) -> slice:
     """
     edges, is_filled = hunt.spectrum.edges, hunt.spectrum.observed > 0
     is_plotted = is_filled & (np.convolve(is_filled, np.ones(7))[3:-3] >= 3)
-    for window in (hunt.bump.window, *windows):
+    narrow_windows = _drop_whole_range(hunt, (hunt.bump.window, *windows))
+    for window in narrow_windows if is_plotted.any() else (hunt.bump.window, *windows):
         low, high = np.searchsorted(edges, window)
         is_plotted[max(2 * low - high, 0) : 2 * high - low] = True
     indices = np.flatnonzero(is_plotted)
@@ -72,7 +73,7 @@ def plot_data_and_background(axes: Axes, hunt: BumpHunt, bins: slice, windows: S
         band: dict[str, Any] = {"color": BLUE, "alpha": 0.3, "linewidth": 0, "label": "Uncertainty"}
         axes.stairs(expected + error, edges, baseline=np.maximum(expected - error, 1e-9), fill=True, **band)
     plot_counts(axes, edges, observed)
-    _shade_windows(axes, windows)
+    _shade_windows(axes, _drop_whole_range(hunt, windows))
     top = np.nanmax([*(observed + np.sqrt(observed) + 1), *expected])
     bottom = observed[observed > 0].min(initial=top)
     if top <= _MAX_LINEAR_COUNT or bottom >= _MIN_LINEAR_FRACTION * top:
@@ -91,7 +92,7 @@ def plot_pulls(axes: Axes, hunt: BumpHunt, bins: slice, windows: Sequence[Interv
     z = np.zeros(len(observed))
     z[is_predicted] = compute_pulls(*(x[is_predicted] for x in (observed, expected, expected + error**2)))
     axes.stairs(z, edges, fill=True, color=GREY, zorder=2)
-    _shade_windows(axes, windows)
+    _shade_windows(axes, _drop_whole_range(hunt, windows))
     set_significance_axis(axes, Interval(min(-3.5, 1.2 * z.min()), max(3.5, 1.25 * z.max())))
     axes.set_ylabel("Bin Z")
 
@@ -175,6 +176,12 @@ def _read_bins(hunt: BumpHunt, bins: slice) -> tuple[Array, Array, Array, Array]
     )
     expected = np.where(expected > 1e-12, expected, np.nan)
     return spectrum.edges[bins.start : bins.stop + 1], spectrum.observed[bins], expected[bins], error[bins]
+
+
+def _drop_whole_range(hunt: BumpHunt, windows: Sequence[Interval]) -> list[Interval]:
+    """Return those of `windows` that leave out a part of the spectrum of `hunt`."""
+    edges = hunt.spectrum.edges
+    return [window for window in windows if window.low > edges[0] or window.high < edges[-1]]
 
 
 def _shade_windows(axes: Axes, windows: Sequence[Interval]) -> None:
