@@ -1,7 +1,6 @@
 """Tags, and the table of their pairs with the trials weights."""
 
 from collections.abc import Iterable, Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -31,13 +30,12 @@ def make_tag_pairs(tags: Sequence[Tag], kind_pairs: Iterable[tuple[str, str]], m
     for index, tag in enumerate(tags):
         if (tag.mass or 0) <= max_mass:
             by_kind[tag.kind].append(index)
-    families = {
-        (min(first, second), max(first, second)): 2 * family + (first == second)
-        for family, kinds in enumerate(kind_pairs)
-        for first, second in product(by_kind[kinds[0]], by_kind[kinds[1]])
-    }
-    pairs = sorted(families)
-    first_tags, second_tags = np.array(pairs).T.copy()
+    table = np.full((len(tags), len(tags)), -1)
+    for family, (first_kind, second_kind) in enumerate(kind_pairs):
+        table[np.ix_(by_kind[first_kind], by_kind[second_kind])] = 2 * family
+    table = np.maximum(table, table.T)
+    first_tags, second_tags = np.argwhere(np.triu(table >= 0)).T.copy()
+    families = table[first_tags, second_tags] + (first_tags == second_tags)
     has_mass = np.array([tag.mass is not None for tag in tags], int)
     categories = (
         has_mass[first_tags] + has_mass[second_tags] + has_mass[first_tags] * (first_tags == second_tags)
@@ -47,6 +45,4 @@ def make_tag_pairs(tags: Sequence[Tag], kind_pairs: Iterable[tuple[str, str]], m
     for category, total in enumerate(_CATEGORY_WEIGHTS):
         is_member = categories == category
         weights[is_member] *= total / (weights[is_member].sum() or 1)
-    return TagPairs(
-        first_tags, second_tags, np.array([families[pair] for pair in pairs]), weights / weights.sum()
-    )
+    return TagPairs(first_tags, second_tags, families, weights / weights.sum())

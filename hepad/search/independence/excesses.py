@@ -18,10 +18,10 @@ from hepad.search.independence.shape import (
     find_known_process,
     find_peak_window,
     locate_jet_masses,
+    locate_peak,
 )
 from hepad.search.independence.strata import make_mass_slices
 from hepad.search.results import DoubleTagSummary, SelectionResult
-from hepad.stats.sidebands import fit_peak_mass
 
 _MAX_PASSES = 5
 _TRIALS_WEIGHT = 0.5  # relative to all other trials of the method in the channel
@@ -96,12 +96,7 @@ def _describe_best_test(
         is_sufficient = narrow.global_p.z >= max(_MIN_NARROW_Z, _MIN_NARROW_Z_RATIO * best.global_p.z)
         best = narrow if is_sufficient else best_in_window
         result = _make_result(job, search, best, calibration, vetoed)
-        spectrum, background = result.hunt.spectrum, result.hunt.background
-        assert background is not None
-        interval = search.slices.get_interval(peak_window)
-        result = replace(
-            result, peak_mass=fit_peak_mass(spectrum.edges, spectrum.observed, background, interval)
-        )
+        result = replace(result, peak_mass=locate_peak(result.hunt, search.slices.get_interval(peak_window)))
     return _add_jet_masses(job.channel, search, best, result, job.settings.seed)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import spatial, stats
 
 from hepad.analysis.pair_model import PairModel
-from hepad.core.types import Array
+from hepad.core.types import Array, Interval
 from hepad.search.independence.strata import MassSlices
 from hepad.stats.bumphunter import BumpHunt
 
@@ -63,6 +63,15 @@ def find_peak_window(hunt: BumpHunt, slices: MassSlices) -> int | None:
     p_values[observed - expected < _MIN_PEAK_FRACTION * excess] = 1
     best = np.lexsort((expected - observed, p_values))[0]
     return int(windows[best]) if p_values[best] < _MAX_PEAK_P else None
+
+
+def locate_peak(hunt: BumpHunt, window: Interval) -> float:
+    """Return the median mass of the excess of `hunt` in `window`, which may be too few events for a fit."""
+    spectrum = hunt.spectrum
+    low, high = np.searchsorted(spectrum.edges, window)
+    excess = np.maximum(spectrum.observed - spectrum.expected, 1e-9)[low:high]
+    cumulative = np.cumulative_sum(excess, include_initial=True)
+    return float(np.interp(cumulative[-1] / 2, cumulative, spectrum.edges[low : high + 1]))
 
 
 def locate_jet_masses(sample: JetMassSample) -> tuple[float, float]:
