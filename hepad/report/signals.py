@@ -1,15 +1,14 @@
 """The report of the benchmark of signals."""
 
+import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import cycle
 
 import numpy as np
-from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from hepad.report.document import Block, Heading, Paragraph, Table
-from hepad.report.figures import MARKERS, escape_math
-from hepad.report.panels import draw_panel_rows
+from hepad.report.document import Block, Heading, Paragraph, Plot, Table
+from hepad.report.figures import COLOURS, MARKERS, create_figure, escape_math, shorten_label
 from hepad.studies.signals import SignalBenchmark
 
 
@@ -24,10 +23,7 @@ def build_signals_report(benchmarks: Sequence[SignalBenchmark]) -> Iterator[Bloc
     )
     rows = [(entry.signal, *(_format_yield(entry, method) for method in methods)) for entry in benchmarks]
     yield Table(("Signal", *methods), rows)
-    caption = "Fewer events are better. A method that never reached 3 sigma has no point."
-    yield from draw_panel_rows(
-        [partial(_plot_yields, benchmarks=benchmarks)], caption, 1, 1.2 + 0.2 * len(rows)
-    )
+    yield Plot(plot_yields(benchmarks), "Fewer events are better. An arrow marks a method that needs more.")
 
 
 def _format_yield(benchmark: SignalBenchmark, method: str) -> str:
@@ -37,15 +33,25 @@ def _format_yield(benchmark: SignalBenchmark, method: str) -> str:
     return f"{entry.median:,.0f}" + (f" ({gain:.1f})" if gain and method != "inclusive" else "")
 
 
-def _plot_yields(axes: Axes, benchmarks: Sequence[SignalBenchmark]) -> None:
+def plot_yields(benchmarks: Sequence[SignalBenchmark]) -> Figure:
+    """Return a row for each of `benchmarks`, with the events that each method needs, the fewest first."""
+
+    def get_best_yield(benchmark: SignalBenchmark) -> float:
+        return min(entry.median or math.inf for entry in benchmark.yields.values())
+
+    benchmarks = sorted(benchmarks, key=get_best_yield)
+    figure, (axes,) = create_figure(panel_height=0.8 + 0.17 * len(benchmarks), left=1.4, top=0.3)
     positions = np.arange(len(benchmarks))
-    for method, marker in zip(benchmarks[0].yields, cycle(MARKERS)):
-        medians = [entry.yields[method].median or np.nan for entry in benchmarks]
-        axes.plot(medians, positions, marker, label=escape_math(method))
-    highest = max(entry.max_events for benchmark in benchmarks for entry in benchmark.yields.values())
-    axes.set_yticks([])
-    for position, entry in enumerate(benchmarks):  # inside the axes, since the margin is too narrow
-        axes.text(1.2, position, escape_math(entry.signal), va="center")
-    axes.set(xlim=(1, 3 * highest), ylim=(len(benchmarks) - 0.5, -1.8), xscale="log")
-    axes.set_xlabel("Signal events for 5 sigma")
-    axes.legend(loc="upper center", ncols=5)
+    for method, marker, colour in zip(benchmarks[0].yields, cycle(MARKERS), cycle(COLOURS)):
+        yields = [benchmark.yields[method] for benchmark in benchmarks]
+        medians = [entry.median or np.nan for entry in yields]
+        bounds = [np.nan if entry.median else entry.max_events for entry in yields]
+        axes.plot(medians, positions, marker, color=colour, markersize=5, label=escape_math(method))
+        axes.plot(bounds, positions, ">", color=colour, markersize=5, fillstyle="none")
+    axes.set_yticks(positions, [shorten_label(entry.signal.replace("_", " "), 24) for entry in benchmarks])
+    axes.grid(axis="y", linestyle=":", linewidth=0.5)
+    axes.set(ylim=(len(benchmarks) - 0.5, -0.5), xscale="log")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set_xlabel(f"Signal events for 5 sigma global, among {benchmarks[0].background_events:,}")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0)
+    return figure
