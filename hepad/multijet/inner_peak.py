@@ -11,7 +11,7 @@ INNER_MASS_ERROR = 0.03  # relative: an allowance for the detector's response an
 
 _KERNEL_WIDTH = 0.045  # in ln(mass); about the resolution
 _CORE_DISTANCE = 2.0  # in kernel widths
-_MIN_CORE_FRACTION = 0.4  # of the excess, for a peak to be narrow
+_MIN_CORE_FRACTION = 0.5  # of the excess, for each of the masses, if a peak is narrow
 _MAX_STARTS = 100  # events, among whose masses the search for the peak starts
 _STEP_COUNT = 50
 
@@ -40,7 +40,7 @@ def locate_inner_peak(candidates: Array, weights: Array) -> list[Estimate]:
         centre = centre + np.einsum("ea,eap->p", kernel, positions - centre) / max(kernel.sum(), 1)
     offsets = positions - centre
     in_core = np.abs(offsets).max(axis=2).min(axis=1) < _CORE_DISTANCE
-    if weights @ in_core <= _MIN_CORE_FRACTION * abs(weights.sum()):
+    if weights @ in_core <= _MIN_CORE_FRACTION**particle_count * abs(weights.sum()):
         return []
     # The sandwich error of an M-estimator, in kernel widths.
     kernel = compute_kernel(centre)

@@ -18,7 +18,9 @@ def format_verdict(summary: dict[str, Any], names_variable: bool = False) -> str
 
 def format_excesses(summary: dict[str, Any]) -> list[str]:
     """Return a line for the verdict of `summary`, then for each further excess and known process."""
-    names_variable = summary.get("variable_count", 1) > 1
+    first_variables = {spectrum["variable"] for spectrum in summary.get("spectra", ())[:1]}
+    has_other_variable = any({excess["variable"]} != first_variables for excess in summary["excesses"])
+    names_variable = summary.get("variable_count", 1) > 1 or bool(first_variables and has_other_variable)
     further = [f"also {format_verdict(excess, names_variable)}" for excess in summary["excesses"][1:]]
     known = [
         "note: an excess is compatible with {compatible_with}, and is no claim".format_map(process)

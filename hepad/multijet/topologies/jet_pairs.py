@@ -24,6 +24,8 @@ from hepad.stats.estimates import Estimate
 _HADRONIC_DECAYS = [KINDS.index(kind) for kind in DECAY_PRONGS if kind not in ("two taus", "two photons")]
 _ASYMMETRY_WIDTH = 0.05  # of a signal's |m1 - m2| / (m1 + m2)
 _TREND_DEGREE = 3  # in ln(mass), too low to follow a peak
+_LOWEST_QUANTILE = 0.04  # of the masses: the threshold of every event, since no trigger limits them
+_MAX_EVENTS = 4883  # in a selection
 
 
 class JetPairModel(TopologyModel):
@@ -37,7 +39,10 @@ class JetPairModel(TopologyModel):
 
     def calibrate(self, channel: Channel) -> Calibration:
         ratios = _compute_decay_ratios(channel.events.read_columns(self.columns))
-        return {"trend": polyfit(np.log(channel.mass), ratios, _TREND_DEGREE)}
+        return {
+            "trend": polyfit(np.log(channel.mass), ratios, _TREND_DEGREE),
+            "lowest_mass": np.quantile(channel.mass, [_LOWEST_QUANTILE]),
+        }
 
     def compute_covariates(self, channel: Channel, calibration: Calibration) -> TopologyCovariates:
         events = channel.events.read_columns(self.columns)
@@ -46,7 +51,7 @@ class JetPairModel(TopologyModel):
         asymmetry = np.ptp(masses, axis=1) / masses.sum(axis=1)
         symmetry_term = -np.log1p((asymmetry / _ASYMMETRY_WIDTH) ** 2)
         return TopologyCovariates(
-            None,
+            calibration["lowest_mass"].repeat(len(events)),
             np.ptp(stack_jets(events, 2, "eta"), axis=1),
             tags=(residuals + symmetry_term)[:, None],
             inner_positions=np.zeros((len(events), 1, 0)),
@@ -54,7 +59,7 @@ class JetPairModel(TopologyModel):
         )
 
     def list_signal_hypotheses(self) -> list[Hypothesis]:
-        return [Hypothesis("two boosted particles of equal mass", "no_peak", (0,))]
+        return [Hypothesis("two boosted particles of equal mass", "no_peak", (0,), max_events=_MAX_EVENTS)]
 
     def list_mass_candidates(self, channel: Channel) -> dict[tuple[str, ...], Array]:
         events = channel.events.read_columns(self.columns)

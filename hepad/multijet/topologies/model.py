@@ -38,22 +38,21 @@ _MIN_PEAK_TERM = -4.0  # radiation moves some masses far from their peak
 class TopologyCovariates:
     """One row an event."""
 
-    threshold_mass: Array | None  # None if the trigger does not limit the mass
+    threshold_mass: Array
     rapidity_separation: Array  # |delta y| for two jets, and its analogue for more
     tags: Array  # (event, tag): log-likelihood ratios; a hypothesis's option is an index into them
     inner_positions: Array  # (event, assignment, axis): the masses inside the event, in resolutions
     inputs: Array  # (event, input): all else that `tags` and `inner_positions` depend on
 
     def take(self, indices: Array | slice) -> TopologyCovariates:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: array[indices] for name, array in arrays.items() if array is not None})
+        return TopologyCovariates(*(getattr(self, field.name)[indices] for field in fields(self)))
 
     def compute_acceptance(self, *, for_classifier: bool = False) -> Array:
         return self.rapidity_separation < MAX_SEPARATION
 
     def compute_model_inputs(self) -> Array:
-        thresholds = [] if self.threshold_mass is None else [np.log(self.threshold_mass)]
-        return np.column_stack([*thresholds, self.rapidity_separation, self.inputs]).astype(np.float32)
+        columns = [np.log(self.threshold_mass), self.rapidity_separation, self.inputs]
+        return np.column_stack(columns).astype(np.float32)
 
     def compute_classifier_inputs(self) -> Array:
         return self.inputs
