@@ -31,11 +31,12 @@ _TOLERANCE_SIGMAS = 1.5  # resolutions; an uncalibrated mass, such as a groomed 
 
 
 def list_known_particles(finding: Finding) -> list[str]:
-    """Return the particles whose mass is that of the peak of `finding`; none if its unit is unknown."""
+    """Return the particles in the window of `finding`, or near its peak; none if its unit is unknown."""
     peak_mass, unit = finding.test.peak_mass, finding.variable.unit
     if peak_mass is None or unit not in _UNITS:
         return []
     tolerance = max(_MIN_TOLERANCE, _TOLERANCE_SIGMAS * (finding.variable.resolution or 0))
-    return [
-        name for name, mass in _MASSES.items() if abs(math.log(peak_mass * _UNITS[unit] / mass)) < tolerance
-    ]
+    low, high = finding.test.hunt.bump.window
+    low = min(low, peak_mass * math.exp(-tolerance)) * _UNITS[unit]
+    high = max(high, peak_mass * math.exp(tolerance)) * _UNITS[unit]
+    return [name for name, mass in _MASSES.items() if low < mass < high]

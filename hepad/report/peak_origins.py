@@ -16,8 +16,10 @@ def build_peak_origins_section(hunt: Hunt) -> Iterator[Block]:
     identities = []
     for excess in hunt.excesses:
         particles = " or ".join(list_known_particles(excess))
-        if excess.test.sculpting_test or isinstance(excess.test.definition, BoxSelection):
-            yield Paragraph(" ".join(_explain_selected_peak(excess, particles)))
+        if excess.test.sculpting_test:
+            yield Paragraph(
+                " ".join(_explain_selected_peak(excess, particles, excess.test is hunt.finding.test))
+            )
         elif particles:
             identities.append(f"{_format_position(excess)}, {particles}")
     if identities:
@@ -26,14 +28,14 @@ def build_peak_origins_section(hunt: Hunt) -> Iterator[Block]:
         yield Paragraph(f"Sculpting: {peak}.", "warning")
 
 
-def _explain_selected_peak(excess: Finding, particles: str) -> Iterator[str]:
+def _explain_selected_peak(excess: Finding, particles: str, is_leading: bool) -> Iterator[str]:
+    """The summary has already given the selection of the leading excess."""
     test = excess.test
-    selection = (
-        test.selection if isinstance(test.definition, BoxSelection) else f"{excess.method}'s {test.selection}"
-    )
-    yield f"The peak at {_format_position(excess)} is in the events with {selection}."
+    if not is_leading:
+        source = "" if isinstance(test.definition, BoxSelection) else f"{excess.method}'s "
+        yield f"The peak at {_format_position(excess)} is in the events with {source}{test.selection}."
     if particles:
-        yield f"It may be {particles}."
+        yield f"A peak at {_format_position(excess)} may be {particles}."
     if test.sculpting_test:
         yield _explain_sculpting_test(test.sculpting_test)
 

@@ -40,7 +40,7 @@ _LEADERS_PER_BEAM = 2
 _MIN_FITTED_BOXES = 8
 _MIN_CLAIM_SCORE = 10.0  # q0 + 2 ln(prior); with the trials of the windows, 3 sigma global needs more
 _MAX_TESTED_BOXES = 10
-_MAX_BOXES_PER_WINDOW = 2
+_MAX_BOXES_PER_WINDOW = 3
 _RANKING_FRACTION = 0.1  # of the events
 
 
@@ -215,12 +215,16 @@ def _select_separate(excesses: Sequence[_Excess]) -> list[_Excess]:
     )
     separate = [leading]
     for excess in others:
-        is_apart = all(
-            excess.window.low >= e.window.high or excess.window.high <= e.window.low for e in separate
-        )
+        is_apart = all(_are_apart(excess.window, other.window) for other in separate)
         if is_apart and excess.test.hunt.global_p.verdict != "none":
             separate.append(excess)
     return separate
+
+
+def _are_apart(first: Interval, second: Interval) -> bool:
+    """Return whether the gap between two windows is at least half the width of the narrower."""
+    gap = max(first.low, second.low) - min(first.high, second.high)
+    return gap >= min(first.high - first.low, second.high - second.low) / 2
 
 
 def _join_tomographies(excesses: Sequence[_Excess]) -> Tomography:

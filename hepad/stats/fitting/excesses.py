@@ -20,7 +20,7 @@ from hepad.stats.significance import compute_count_significance
 _NARROW_FRACTION = 1 / 40  # of the bins: the width up to which a peak is narrow
 _ARTEFACT_MARGIN = 4.0  # the score by which an artefact's prior trails a peak's
 # A selection's efficiency steps where one process turns on, and a flat cut bends that into a wide peak.
-_EFFICIENCY_WIDTH_FACTOR = 3.5
+_FLAT_CUT_WIDTH_FACTOR = 3.5
 _ARTEFACT_SLOPE = 3.5
 _FEW_SPARE_BINS = 20.0  # with fewer, a peak imitates other shapes ever more easily, and loses credit
 _DECISIVE_DEFICIT = 70.0  # beyond this, an alternative's weight falls quadratically
@@ -189,8 +189,7 @@ def _compare_alternatives(
     margins = [_sharpen_deficit(max(smooth.score - peak_score, -math.inf if has_peak else 0))]
     # The wider a peak, the more shapes it can imitate.
     relative_width = peaks[0].width / max(_NARROW_FRACTION * best.model.bin_count, 1)
-    is_efficiency = len(best.model.trials) > 0 and not best.model.has_fixed_shape
-    width_factor = _EFFICIENCY_WIDTH_FACTOR if is_efficiency else 1
+    width_factor = _FLAT_CUT_WIDTH_FACTOR if best.model.is_flat_cut else 1
     margin = _ARTEFACT_MARGIN * (1 + width_factor * math.log(max(relative_width, 1)))
     for alternative in alternatives:
         if alternative.score < smooth.score - 1:

@@ -51,5 +51,10 @@ def make_flat_cut_model(edges: Array, counts: Array, uncut: Array) -> Background
     efficiency = (counts.sum() + 0.5) / (uncut.sum() + 1)
     offset = np.full(len(counts), np.log(efficiency / (1 - efficiency)))
     return BackgroundModel(
-        "uncut spectrum", (edges,), offset, compute_polynomials(edges, 4), uncut.astype(float)
+        "uncut spectrum",
+        (edges,),
+        offset,
+        compute_polynomials(edges, 4),
+        uncut.astype(float),
+        is_flat_cut=True,
     )

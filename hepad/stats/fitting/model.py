@@ -37,6 +37,7 @@ class BackgroundModel:
     flexibility: float = 0.0
     terms: tuple[Term, ...] = ()
     dispersion: float = 1.0  # the variance of a count, over that of independent events
+    is_flat_cut: bool = False  # the counts pass a threshold that was itself fitted to flatten their fraction
 
     @property
     def edges(self) -> Array:
