@@ -4,6 +4,7 @@ Float32 training depends on the processor, and a fitted spectrum has another mod
 two tests nearly tie, the release's leading one depends on the seed, and both are recorded.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from toy import make_toy_particles, make_toy_table, make_trijet_table, to_padded
 
 import hepad
 from hepad.config import read_yaml
+from hepad.search.verdict import combine_methods
 
 GOLDEN = read_json(Path(__file__).with_name("golden.json"))
 LATER_GOLDEN = read_json(Path(__file__).with_name("golden_0277667.json"))
@@ -39,6 +41,15 @@ def input_directory(tmp_path_factory):
     return directory
 
 
+def remove_double_tags(result):
+    """The tests of `result` that the release has too."""
+    channels = (
+        replace(channel, tests=tuple(test for test in channel.tests if not test.double_tag))
+        for channel in result.channels
+    )
+    return replace(result, channels=tuple(channels))
+
+
 @pytest.mark.parametrize("method", GOLDEN)
 def test_a_method_reproduces_the_released_result(input_directory, method):
     settings = read_yaml(TEST_CONFIG) | {"methods": [method]}
@@ -51,13 +62,14 @@ def test_a_method_reproduces_the_released_result(input_directory, method):
     expected = GOLDEN[method]
     lowest, highest = SCAN_Z_RANGES.get(method, FITTED_Z_RANGE)
     shifts = PROCESSOR_SHIFTS.get(method, {"local": 0, "global": 0})
+    result = remove_double_tags(*hunt.results)
     if method in SCAN_Z_RANGES:
         assert hunt.summary()["verdict"] == expected["verdict"]
-        assert hunt.summary()["global_z"] == pytest.approx(expected["global_z"], abs=-lowest)
+        assert hunt.summary()["global_z"] > expected["global_z"] + lowest
+        assert combine_methods([result]).global_p.z == pytest.approx(expected["global_z"], abs=-lowest)
     else:
         assert hunt.summary()["verdict"] != "invalid"
         assert hunt.summary()["global_z"] > expected["global_z"] + lowest - shifts["global"]
-    (result,) = hunt.results
     assert [channel.channel for channel in result.channels] == list(expected["channels"])
     for channel in result.channels:
         for test, expected_test in zip(channel.tests, expected["channels"][channel.channel], strict=True):
