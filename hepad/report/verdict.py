@@ -126,7 +126,7 @@ def _explain_finding(finding: Finding, excess_count: int) -> Iterator[str]:
             yield f"{spectrum} has an excess with no peak, which grows towards high mass.{count}"
             yield "It rests on the given background's shape, whose systematic errors are not modelled."
         elif test.is_spread:
-            yield f"{spectrum} has an excess with no peak, so it has no resonance mass.{count}"
+            yield f"{spectrum} has an excess with no significant peak, so no mass is given for it.{count}"
             yield "A detector effect that shows only inside the two jets would look the same."
         else:
             background = "the background" if test.double_tag else "a smooth background"
