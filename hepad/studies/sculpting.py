@@ -56,7 +56,9 @@ def _make_missing_values(rng: np.random.Generator, mass: Array, distance: Array)
 
 def _make_sentinel_values(rng: np.random.Generator, mass: Array, distance: Array) -> dict[str, Array]:
     return {
-        "x": np.nan_to_num(_make_missing_values(rng, mass, distance)["x"], nan=rng.choice([-999, 0, 999]))
+        "x": np.nan_to_num(
+            _make_missing_values(rng, mass, distance)["x"], nan=float(rng.choice([-999, 0, 999]))
+        )
     }
 
 
