@@ -55,7 +55,8 @@ def plot_leading_spectrum(axes: Axes, hunt: Hunt) -> slice:
 
 def plot_selection(axes: Axes, test: SelectionResult, variable: Variable, *, zoom: bool = False) -> None:
     """Draw the spectrum of `test` in `variable` on `axes`; with `zoom`, only near its window."""
-    windows = [entry.hunt.bump.window for entry in (test, *test.further) if entry is test or not zoom]
+    further = [] if zoom else [entry for entry in test.further if entry.selection == test.selection]
+    windows = [entry.hunt.bump.window for entry in (test, *further)]
     bins = find_filled_bins(test.hunt, windows)
     if zoom:
         low, high = np.searchsorted(test.hunt.spectrum.edges, windows[0]).tolist()
