@@ -85,3 +85,12 @@ def test_an_inner_peak_has_its_error_and_keeps_equal_masses_equal():
         pulls.append((heavy.value - 500) / heavy.error)
     assert 0.4 < np.sqrt(np.mean(np.square(pulls))) < 1.3
     assert not locate_inner_peak(rng.uniform(200, 900, (160, 1, 2)), weights)
+
+
+def test_a_peak_at_the_top_mass_is_named_and_not_claimed(monkeypatch):
+    monkeypatch.setitem(INNER_MASSES, "jet_pairs", (173.0, 173.0))
+    summary = hunt_final_state(
+        "jet_pairs", make_cascade_features("jet_pairs", BACKGROUND_COUNT, 1000)
+    ).summary()
+    assert summary["verdict"] == "none"
+    assert [process["compatible_with"] for process in summary["known_processes"]] == ["top quark pairs"]

@@ -24,6 +24,7 @@ from hepad.search.methods import get_method
 from hepad.simulation.generator import generate_features
 from hepad.simulation.processes import Process
 from hepad.studies.performance import CONFIGURED, evaluate_scorer
+from hepad.unblinding.answers import compute_answer
 
 
 def simulate(text):
@@ -181,3 +182,15 @@ def test_a_scorer_without_the_embedding_scores_forward_events_too(background):
     reference = background[2000:].drop(columns=list(NETWORK_COLUMNS))
     result = run_hunt(background[:2000], "knn", reference=reference, channels={"names": ["dijet"]})
     assert result.events["knn"].all()
+
+
+def test_the_unblinding_fits_top_jets_with_the_network(background):
+    tops = simulate("top_pair:300:3900")
+    hunted = run_hunt(
+        pd.concat([background, tops], ignore_index=True), "scan", channels={"names": ["dijet"]}
+    ).hunted
+    answer = compute_answer(hunted.hunt, hunted.dataset, hunted.analysis)
+    assert [answer[f"{jet}_jet_mass"].value for jet in ("heavy", "light")] == pytest.approx(
+        [173] * 2, rel=0.05
+    )
+    assert abs(answer["signal_events"].value - len(tops)) < 2 * answer["signal_events"].error < len(tops)
