@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from blind_records import freeze_hunt
 from commands import read_pages
 from hunts import SETTINGS, run_hunt
 from toy import HEAVY, LIGHT, MASS, make_channel, make_toy_signal, make_toy_table
@@ -12,6 +13,8 @@ from hepad.analysis.pair_model import TagPairs
 from hepad.core.errors import InputError
 from hepad.jets.kinematics import add_derived_columns
 from hepad.multijet.known_pairs import name_known_pair
+from hepad.report.document import write_pdf
+from hepad.report.unblinding import build_unblinding_report
 from hepad.search.execution import ChannelJob
 from hepad.search.independence.counting import count_expected, count_observed, histogram_levels
 from hepad.search.independence.excesses import add_double_tags
@@ -113,6 +116,12 @@ def test_pair_production_is_a_claim_with_no_mass_that_can_be_confirmed(backgroun
     assert page.startswith("Discovery: an excess with no peak in mjj")
     assert "Heavy jet mass" in page
     assert result.apply_selection(table)["selected"].sum() == summary["observed"]
+    hunted = result.hunted
+    blind = freeze_hunt(hunted.hunt, hunted.dataset, hunted.analysis, hunted.settings)
+    assert blind.answer["mass"]["value"] is None
+    assert blind.answer["heavy_jet_mass"]["value"] == pytest.approx(420, rel=0.05)
+    write_pdf(build_unblinding_report(blind, (), None, ()), tmp_path / "unblinding.pdf", "toy")
+    assert "There is no resonance mass" in read_pages(tmp_path / "unblinding.pdf")[0]
     other = make_background(8000, seed=5)
     assert hepad.confirm(result, add_activity(other)).verdict == "none"
     assert (

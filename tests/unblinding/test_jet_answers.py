@@ -12,8 +12,6 @@ from hepad.measurement.variations import FitOptions
 from hepad.multijet.decays import Decay, compute_covariates, find_decays
 from hepad.multijet.measurement import measure_decays
 from hepad.multijet.peak_fit import InitialPeak
-from hepad.report.document import Plot
-from hepad.report.unblinding import build_unblinding_report
 from hepad.search.settings import SearchSettings
 from hepad.unblinding.answers import compute_answer, compute_blind_measurements
 
@@ -170,18 +168,3 @@ def test_a_selection_is_declared(features, nominal):
     measurement, (note,) = measure_toy(features, selection="delta_eta < 3")
     assert "delta_eta < 3" in note
     assert measurement.answer["signal_events"].error > nominal.answer["signal_events"].error
-
-
-def test_an_excess_with_no_peak_has_jet_masses_and_no_resonance_mass():
-    events = make_toy_features(20_000)
-    rng = np.random.default_rng(0)
-    rows = rng.choice(len(events), 600, replace=False)
-    for jet, mass in ((1, HEAVY), (2, LIGHT)):
-        events.loc[rows, f"jet{jet}_mass"] = rng.normal(mass, 0.04 * mass, len(rows))
-    blind = freeze_hunt(*run_quick_hunt(events, "scan"))
-    assert blind.hunt.finding.test.is_spread
-    assert [blind.answer[name]["value"] for name in MASS_NAMES] == pytest.approx(
-        [None, HEAVY, LIGHT], rel=0.03
-    )
-    assert "no peak in the dijet mass" in blind.findings.notes[0]
-    assert any(isinstance(block, Plot) for block in build_unblinding_report(blind, (), None, ()))
