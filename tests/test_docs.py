@@ -55,7 +55,7 @@ def test_the_help_lists_every_option_once_and_the_common_ones_first():
 
 def test_the_tutorial_of_a_new_method_finds_its_signal_and_nothing_else(capsys):
     exec(read_python_blocks("new-method.md"), {})
-    assert re.findall(r"^<Hunt in .*?: (\w+):", capsys.readouterr().out, re.M)[:2] == [
+    assert re.findall(r"(\w+): [\d.]+ sigma global", capsys.readouterr().out, re.M)[:2] == [
         "discovery",
         "none",
     ]
