@@ -145,7 +145,7 @@ _FURTHER: dict[str, tuple[_Generator, ...]] = {
     "ramp": (_draw_ramp,),
     "dip": (_draw_dip,),
 }
-# No prior of the fit was chosen on these.
+# No prior of the fit was chosen on these, but its turn-off was added after a first run of them.
 _HELD_OUT: dict[str, tuple[_Generator, ...]] = {
     "slow turn-on": (_draw_slow_turn_on,),
     "turn-off": (_draw_turn_off,),
