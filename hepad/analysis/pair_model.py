@@ -54,5 +54,8 @@ class PairModel(Protocol):
     def find_jet_columns(self, columns: Sequence[str]) -> tuple[list[int], list[int]]:
         """Return the indices of those of `columns` that describe the first jet, and the second."""
 
+    def has_known_jets(self, channel: Channel) -> bool:
+        """Return whether the events of `channel` have the substructure of a Standard Model process."""
+
     def name_known_process(self, heavy_mass: float, light_mass: float) -> str:
         """Return the Standard Model process that gives jets of these masses; empty if there is none."""

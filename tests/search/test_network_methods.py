@@ -59,6 +59,12 @@ def test_the_scan_finds_the_daughters_and_the_unblinding_counts_their_prongs(res
     assert find_decays(*prepare_events(mixture), result)[0].prongs == (2, 3)
 
 
+def test_jets_of_taus_are_not_those_of_a_standard_model_process(signal):
+    taus, quarks = (make_channel(events) for events in (simulate("xy:60:4200:300,150:taus,taus"), signal))
+    assert not taus.region.pair_model.has_known_jets(taus)
+    assert quarks.region.pair_model.has_known_jets(quarks)
+
+
 def test_an_autoencoder_ranks_the_central_signal_events_first(result, mixture):
     events = result.events
     is_central, is_signal = mixture["delta_eta"][events["event"]].to_numpy() < 1.3, events["event"] >= 4000

@@ -8,8 +8,8 @@ from hepad.analysis.channel import Channel
 from hepad.analysis.pair_model import Tagger
 from hepad.analysis.scan_model import Calibration
 from hepad.core.types import Array
-from hepad.jets.embedding import EMBEDDING_COLUMNS
-from hepad.jets.kinds import PLAIN_KINDS
+from hepad.jets.embedding import EMBEDDING_COLUMNS, predict_jets
+from hepad.jets.kinds import KINDS, PLAIN_KINDS
 from hepad.jets.network import EMBEDDING_SIZE, normalise_rows
 from hepad.multijet.double_tags.hypotheses import Tag, make_tag_pairs
 from hepad.multijet.double_tags.unusual_jets import (
@@ -42,6 +42,8 @@ _KIND_PAIRS = (
     *combinations_with_replacement(_MASSLESS_KINDS, 2),
     *product(["2-prong", "any decay"], _MASSLESS_KINDS),
 )
+_QUARK_KINDS = ("two quarks", "three quarks", "top")
+_NON_HADRONIC_KINDS = ("two taus", "two photons", "tau or photon")
 _MAX_QUANTILE_EVENTS = 20_000
 _MAX_CLUSTERED_EVENTS = 200_000
 _SHAPE_FEATURES = ("mass", "nconst")
@@ -68,6 +70,16 @@ def make_network_tagger(channel: Channel, calibration: Calibration) -> Tagger:
 
     pairs = make_tag_pairs(_TAGS, _KIND_PAIRS, float(calibration["max_mass"][0]))
     return Tagger([tag.describe() for tag in _TAGS], pairs, compute_scores)
+
+
+def has_hadronic_decays(channel: Channel) -> bool:
+    """Return whether most events of `channel` have a jet more like quarks than like taus or photons."""
+    embedding, shapes = _read_jets(channel)
+    logits = predict_jets(embedding.reshape(-1, EMBEDDING_SIZE), shapes[..., 0].ravel()).logits
+    quarks, others = (
+        logits[:, list(map(KINDS.index, kinds))].max(axis=1) for kinds in (_QUARK_KINDS, _NON_HADRONIC_KINDS)
+    )
+    return bool((quarks > others).reshape(-1, 2).any(axis=1).mean() > 0.5)
 
 
 def _read_jets(channel: Channel) -> tuple[Array, Array]:

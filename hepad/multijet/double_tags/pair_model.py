@@ -14,7 +14,11 @@ from hepad.data.tables import ACTIVITY_COLUMNS
 from hepad.jets.kinematics import get_kinematic_mass_feature
 from hepad.multijet.covariates import MAX_SEPARATION, has_momenta
 from hepad.multijet.dijet import BALANCE_WEIGHT
-from hepad.multijet.double_tags.network_tags import calibrate_network_tags, make_network_tagger
+from hepad.multijet.double_tags.network_tags import (
+    calibrate_network_tags,
+    has_hadronic_decays,
+    make_network_tagger,
+)
 from hepad.multijet.double_tags.score_tags import calibrate_score_tags, make_score_tagger
 from hepad.multijet.double_tags.shape_tags import calibrate_shape_tags, make_shape_tagger
 from hepad.multijet.known_pairs import name_known_pair
@@ -60,6 +64,9 @@ class DijetPairModel:
             [index for index, name in enumerate(columns) if name.startswith(f"jet{jet}_")] for jet in (1, 2)
         )
         return first, second
+
+    def has_known_jets(self, channel: Channel) -> bool:
+        return not self.has_embedding or has_hadronic_decays(channel)
 
     def name_known_process(self, heavy_mass: float, light_mass: float) -> str:
         return name_known_pair(heavy_mass, light_mass)

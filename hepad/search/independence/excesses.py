@@ -147,12 +147,14 @@ def _add_jet_masses(
     masses = {"heavy_jet_mass": heavy, "light_jet_mass": light}
     if result.peak_mass is not None:
         masses = {"mass": float(np.median(search.mass[is_inside]))} | masses
+    model = get_pair_model(channel)
+    has_known_jets = model.has_known_jets(channel.take(search.indices[is_inside]))
     assert result.double_tag is not None
     return replace(
         result,
         masses=masses,
         double_tag=replace(result.double_tag, jet_masses=sample),
-        known_process=find_known_process(sample, get_pair_model(channel)),
+        known_process=find_known_process(sample, model) if has_known_jets else "",
     )
 
 
