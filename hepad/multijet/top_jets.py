@@ -39,7 +39,7 @@ def use_top_masses(channel: Channel, covariates: JetCovariates) -> JetCovariates
     Both are 0, which no fit covers, unless the jets are likelier tops than QCD.
     """
     events = channel.events.read_columns(_COLUMNS)
-    logits = sum(read_predictions(events, jet).logits for jet in EMBEDDED_JETS)
+    logits = np.sum([read_predictions(events, jet).logits for jet in EMBEDDED_JETS], axis=0)
     is_tagged = logits[:, _TOP] > logits[:, 0]
     masses = np.zeros((len(events), len(EMBEDDED_JETS)))
     masses[is_tagged] = np.column_stack(

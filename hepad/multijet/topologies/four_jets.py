@@ -9,6 +9,7 @@ from hepad.analysis.channel import Channel
 from hepad.analysis.scan_model import Calibration, Hypothesis, equalise_family_priors
 from hepad.core.types import Array
 from hepad.jets.kinematics import compute_invariant_mass
+from hepad.multijet.scan_model import GRID_STEP
 from hepad.multijet.topologies.model import (
     TopologyCovariates,
     TopologyModel,
@@ -20,7 +21,7 @@ from hepad.multijet.topologies.model import (
 
 _PAIRINGS = (((1, 2), (3, 4)), ((1, 3), (2, 4)), ((1, 4), (2, 3)))
 _FRACTION_RESOLUTION = 0.015  # of a pair's mass over the four jets'
-_GRID = np.arange(0.12, 0.8, 1.3 * _FRACTION_RESOLUTION).tolist()
+_GRID = np.arange(0.12, 0.8, GRID_STEP * _FRACTION_RESOLUTION).tolist()
 _MAX_FRACTION_SUM = 0.97
 _MAX_EVENTS = 781  # in a selection with a pairing
 

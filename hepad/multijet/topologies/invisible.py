@@ -38,7 +38,7 @@ class InvisibleModel(TopologyModel):
     def compute_covariates(self, channel: Channel, calibration: Calibration) -> TopologyCovariates:
         events = channel.events.read_columns(self.columns)
         log_missing = np.log(events["missing_pt"].to_numpy() / channel.mass)
-        logits = sum(read_predictions(events, jet).logits for jet in (1, 2))
+        logits = read_predictions(events, 1).logits + read_predictions(events, 2).logits
         dark_ratio = logits[:, KINDS.index("dark shower")] - logits[:, 0]
         decay_ratio = stack_jets(events, 2, "signal_score").sum(axis=1)
         jet_ratios = (np.zeros(len(events)), dark_ratio, decay_ratio)

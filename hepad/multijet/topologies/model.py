@@ -127,7 +127,7 @@ class TopologyModel(ABC):
             yield LogRatios(indices, values)
 
     def compute_typical_masses(self, channel: Channel, hypothesis: Hypothesis) -> dict[str, float]:
-        masses = {}
+        masses: dict[str, float] = {}
         for names, candidates in self.list_mass_candidates(channel).items():
             peak = locate_inner_peak(candidates, np.ones(len(channel)))
             masses |= {name: mass.value for name, mass in zip(names, peak, strict=False)}

@@ -17,6 +17,7 @@ from hepad.jets.embedding import (
 from hepad.jets.kinematics import compute_invariant_mass
 from hepad.multijet.covariates import PAIRS
 from hepad.multijet.resolution import from_resolution_units, to_resolution_units
+from hepad.multijet.scan_model import GRID_STEP
 from hepad.multijet.topologies.model import (
     TopologyCovariates,
     TopologyModel,
@@ -27,7 +28,8 @@ from hepad.multijet.topologies.model import (
 )
 
 _ASSIGNMENTS = ((0, 1, 2), (0, 2, 1), (1, 2, 0))  # two jets of one mass, then the other jet
-_GRID = np.arange(*to_resolution_units(np.array([50.0, 600.0])), 1.3).tolist()
+_LOWEST, _HIGHEST = to_resolution_units(np.array([50.0, 600.0]))
+_GRID = np.arange(_LOWEST, _HIGHEST, GRID_STEP).tolist()
 _MAX_EVENTS = 312  # in a selection with jet masses
 
 
