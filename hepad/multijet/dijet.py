@@ -115,7 +115,7 @@ def name_jet_kinds(is_known: Array) -> dict[int, str]:
     known = [shape for shape, is_measured in zip(SHAPES, is_known, strict=True) if is_measured]
     names = {_ANY: "any"}
     for number, (count, shape) in enumerate(_PRONG_SHAPES.items() if known else (), 1):
-        names[count] = f"{count}-prong" if shape in known else f"tagger {number} of {', '.join(known)}"
+        names[count] = f"{count}-prong" if shape in known else f"tagger {number}"
     return names
 
 

@@ -78,7 +78,7 @@ def test_the_first_page_gives_the_peak_and_the_numbers_of_the_summary(jet_hunt, 
     mass = re.match(r"Discovery: a peak at mjj = (\d+) GeV", page)[1]
     assert float(mass) == pytest.approx(MASS, rel=0.02)
     observed, expected, error = re.search(
-        r"holds (\d+) events, where independent jets give (\S+) ± (\S+)\.", page
+        r"holds (\d+) events, where the side bands predict (\S+) ± (\S+)\.", page
     ).groups()
     assert int(observed) == summary["observed"]
     assert [float(expected), float(error)] == pytest.approx(
@@ -89,7 +89,7 @@ def test_the_first_page_gives_the_peak_and_the_numbers_of_the_summary(jet_hunt, 
 
 
 def test_the_first_page_explains_the_trials_and_the_methods(jet_hunt, jet_pages):
-    assert f"this scan alone has {jet_hunt.finding.test.double_tag.test_count:,} tests" in jet_pages[0]
+    assert f"this scan alone has {jet_hunt.finding.test.survey.test_count:,} tests" in jet_pages[0]
     assert "That is a conservative bound" in jet_pages[0]
     assert "inclusive tests the spectrum with no cut; scan tests" in jet_pages[0]
 
