@@ -13,6 +13,7 @@ from hepad.core.types import Array
 _KNOT_RANKS = np.linspace(-4.75, 4.75, 381)  # reaches one event in a million
 _LEVELS = special.ndtr(_KNOT_RANKS)
 _LEVEL_EDGES = special.ndtr(np.linspace(-4.7625, 4.7625, 382))
+_MAX_STEPS = 2000  # distinct values of a discrete column
 
 
 def fit_knots(features: Array, quantile: bool) -> Array:
@@ -85,6 +86,26 @@ def apply_rank_knots(values: Array, knots: Array, uniforms: Array | None = None)
     low, high = _LEVEL_EDGES[tied], _LEVEL_EDGES[knots.searchsorted(knots, "right")[tied]]
     ranks[is_knot] = special.ndtri(low + uniforms[is_knot] * (high - low))
     return ranks
+
+
+def fit_rank_steps(values: Array) -> Array | None:
+    """Return the distinct `values` and their cumulative fractions as two rows, or None if they are many.
+
+    Knots round each value's fraction to a percent. A cut that moves with the mass turns that into peaks.
+    """
+    distinct, counts = np.unique(fill_missing(values), return_counts=True)
+    if len(distinct) > _MAX_STEPS:
+        return None
+    return np.array([distinct, counts.cumsum() / len(values)], np.float64)
+
+
+def apply_rank_steps(values: Array, steps: Array, uniforms: Array) -> Array:
+    """Return the normal ranks of `values`, given the result of `fit_rank_steps`. `uniforms` break ties."""
+    distinct, upper = steps
+    lower = np.r_[0, upper[:-1]]
+    indices = distinct[:-1].searchsorted(np.nan_to_num(values, nan=-np.inf))
+    levels = lower[indices] + uniforms * (upper - lower)[indices]
+    return special.ndtri(levels.clip(_LEVELS[0], _LEVELS[-1]))
 
 
 def invert_rank_knots(ranks: Array, knots: Array) -> Array:

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from feature_tables import add_signal, make_background
 from hunts import run_hunt
-from scipy import special
+from scipy import special, stats
 
 import hepad
 from hepad.analysis.channel import select_channel
@@ -18,6 +18,7 @@ from hepad.analysis.definitions import Region
 from hepad.analysis.variable import Variable
 from hepad.core.files import load_record, save_record
 from hepad.report.peak_origins import build_peak_origins_section
+from hepad.scoring.quantiles import apply_rank_steps, fit_rank_steps
 from hepad.search.boxes.cuts import COMBINATION, Box
 from hepad.search.boxes.priors import compute_log_prior, get_cut_log_priors
 from hepad.search.hunt import Hunt
@@ -170,3 +171,12 @@ def test_a_score_and_an_estimator_enter_the_comparison_of_methods(tmp_path):
     assert "GaussianMixture" in summary["global_z"]
     comparison.write_report(tmp_path / "comparison.pdf")
     assert (tmp_path / "comparison.pdf").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("width", [3, 19, 60])
+def test_the_ranks_of_a_discrete_feature_are_uniform(width):
+    rng = np.random.default_rng(0)
+    values = rng.normal(0, width, 400_000).round()
+    ranks = apply_rank_steps(values, fit_rank_steps(values), rng.random(len(values)))
+    counts = np.histogram(special.ndtr(ranks), 200, (0, 1))[0]
+    assert stats.chisquare(counts).pvalue > 0.01

@@ -229,6 +229,7 @@ def _are_apart(first: Interval, second: Interval) -> bool:
 
 def _join_tomographies(excesses: Sequence[_Excess]) -> Tomography:
     parts = [excess.test.hunt.tomography for excess in excesses]
-    return Tomography(
-        *(np.concatenate([getattr(part, name) for part in parts]) for name in ("low", "high", "log_p"))
+    low, high, log_p = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("low", "high", "log_p")
     )
+    return Tomography(low, high, log_p)

@@ -77,6 +77,7 @@ class SculptingCheck:
         edges = uncut.edges
         columns = test.definition.columns if isinstance(test.definition, BoxSelection) else self.columns
         selection_source = " and ".join(columns) if self.score_ranks is None and columns else self.method
+        assert test.rows is not None
         is_selected = np.isin(self.channel.rows, test.rows, kind="table")
         spectra = [np.histogram(self.channel.mass[is_selected], edges)[0][None]]
         sources = [selection_source]

@@ -11,7 +11,14 @@ from hepad.analysis.dither import draw_row_uniforms
 from hepad.analysis.scan_model import Calibration
 from hepad.core.errors import Unsupported
 from hepad.core.types import Array
-from hepad.scoring.quantiles import apply_rank_knots, fill_missing, fit_rank_knots, invert_rank_knots
+from hepad.scoring.quantiles import (
+    apply_rank_knots,
+    apply_rank_steps,
+    fill_missing,
+    fit_rank_knots,
+    fit_rank_steps,
+    invert_rank_knots,
+)
 from hepad.search.decorrelation.trends import (
     build_design,
     fit_mass_limits,
@@ -46,7 +53,10 @@ class RankTransform:
     def compute_raw_ranks(self, name: str, index: int) -> Array:
         """Return the normal ranks of the column `name`. `index` selects the random order of its ties."""
         uniforms = draw_row_uniforms(self.members.rows, f"ties {index}")
-        return apply_rank_knots(self.members.events.read_column(name), self._get_knots(name), uniforms)
+        values = self.members.events.read_column(name)
+        if (steps := self.calibration.get(f"steps/{name}")) is not None:
+            return apply_rank_steps(values, steps, uniforms)
+        return apply_rank_knots(values, self._get_knots(name), uniforms)
 
     def compute_ranks(self, name: str, index: int) -> Array:
         """Return the normal ranks of the column `name` about its trend. See `compute_raw_ranks`."""
@@ -102,6 +112,8 @@ def fit_column_ranks(
     for index, name in enumerate(columns):
         if name not in decorrelated:
             continue
+        if (steps := fit_rank_steps(events.read_column(name))) is not None:
+            calibration[f"steps/{name}"] = steps
         ranks = transform.compute_raw_ranks(name, index)
         if (trend := fit_trend(ranks, transform.design)) is not None:
             calibration[f"trend/{name}"] = trend

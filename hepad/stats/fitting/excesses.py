@@ -23,7 +23,7 @@ _ARTEFACT_MARGIN = 4.0  # the score by which an artefact's prior trails a peak's
 _FLAT_CUT_WIDTH_FACTOR = 3.5
 _ARTEFACT_SLOPE = 3.5
 _FEW_SPARE_BINS = 20.0  # with fewer, a peak imitates other shapes ever more easily, and loses credit
-_DECISIVE_DEFICIT = 70.0  # beyond this, an alternative's weight falls quadratically
+_DECISIVE_DEFICIT = 70.0  # beyond this, an alternative's weight falls steeply
 _MAX_REPLACED_TERMS = 2
 _MAX_VALLEY, _MIN_VALLEY_Z = 0.75, 5.0
 _MIN_Z = 0.1
@@ -200,7 +200,7 @@ def _compare_alternatives(
 
 def _sharpen_deficit(deficit: float) -> float:
     """A flexible model follows a strong peak at a cost that grows only logarithmically, and so caps Z."""
-    return deficit * max(deficit / _DECISIVE_DEFICIT, 1)
+    return deficit * max(deficit / _DECISIVE_DEFICIT, 1) ** 3
 
 
 def _add_peak(search: StructureSearch, best: Candidate, inside: Array) -> Candidate:
