@@ -63,6 +63,7 @@ def _test_segment(
     is_inside = mass_range.contains(channel.mass)
     mass, ranks, rows = channel.mass[is_inside], scores.ranks[is_inside], channel.rows[is_inside]
     uncut = np.histogram(mass, edges)[0]
+    may_hold_turn_on = channel.variable.collision_energy is None  # a jet spectrum starts above its trigger's
     for percentile in sorted(set(settings.search.percentiles)):
         if len(mass) * (1 - percentile / 100) < _MIN_PASSING:
             continue
@@ -70,7 +71,7 @@ def _test_segment(
         is_passing = ranks > threshold(mass)
         observed = np.histogram(mass[is_passing], edges)[0]
         if channel.reference is None:
-            spectrum = make_flat_cut_spectrum(edges, observed, uncut)
+            spectrum = make_flat_cut_spectrum(edges, observed, uncut, may_hold_turn_on)
         else:
             reference_mass = channel.reference.mass
             is_above = scores.reference_ranks > threshold(reference_mass)

@@ -118,9 +118,11 @@ def make_smooth_spectrum(
     return fit_spectrum(make_smooth_model(edges, observed, energy, masked), observed)
 
 
-def make_flat_cut_spectrum(edges: Array, observed: Array, uncut: Array) -> Spectrum:
+def make_flat_cut_spectrum(
+    edges: Array, observed: Array, uncut: Array, may_hold_turn_on: bool = True
+) -> Spectrum:
     """Return the spectrum of the `observed` events that pass a cut, of those `uncut`, with no terms yet."""
-    return fit_spectrum(make_flat_cut_model(edges, observed, uncut), observed)
+    return fit_spectrum(make_flat_cut_model(edges, observed, uncut, may_hold_turn_on), observed)
 
 
 def known_background(edges: Array | Sequence[Array], observed: Array, expected: Array) -> Spectrum:

@@ -189,7 +189,7 @@ def _compare_alternatives(
     margins = [_sharpen_deficit(max(smooth.score - peak_score, -math.inf if has_peak else 0))]
     # The wider a peak, the more shapes it can imitate.
     relative_width = peaks[0].width / max(_NARROW_FRACTION * best.model.bin_count, 1)
-    width_factor = _FLAT_CUT_WIDTH_FACTOR if best.model.is_flat_cut else 1
+    width_factor = _FLAT_CUT_WIDTH_FACTOR if best.model.may_hold_turn_on else 1
     margin = _ARTEFACT_MARGIN * (1 + width_factor * math.log(max(relative_width, 1)))
     for alternative in alternatives:
         if alternative.score < smooth.score - 1:

@@ -42,7 +42,7 @@ def make_smooth_model(
     return replace(model, offset=offset + np.log(np.exp(changes.clip(-3, 3)) @ weights / 2))
 
 
-def make_flat_cut_model(edges: Array, counts: Array, uncut: Array) -> BackgroundModel:
+def make_flat_cut_model(edges: Array, counts: Array, uncut: Array, may_hold_turn_on: bool) -> BackgroundModel:
     """Return the model of `counts` as `uncut` times an efficiency whose log-odds is a cubic in ln(mass).
 
     Quantile regression of a cubic threshold fixes the same sums over the passing events as this fit does, so
@@ -56,5 +56,5 @@ def make_flat_cut_model(edges: Array, counts: Array, uncut: Array) -> Background
         offset,
         compute_polynomials(edges, 4),
         uncut.astype(float),
-        is_flat_cut=True,
+        may_hold_turn_on=may_hold_turn_on,
     )

@@ -37,7 +37,8 @@ class BackgroundModel:
     flexibility: float = 0.0
     terms: tuple[Term, ...] = ()
     dispersion: float = 1.0  # the variance of a count, over that of independent events
-    is_flat_cut: bool = False  # the counts pass a threshold that was itself fitted to flatten their fraction
+    # The counts pass a threshold that was fitted to flatten their fraction, and a process may start in range.
+    may_hold_turn_on: bool = False
 
     @property
     def edges(self) -> Array:
