@@ -27,7 +27,8 @@ def time_collisions(data_directory, release, directory):
 
 
 def _time_spectra(path, release):
-    command = sys.executable, ROOT / "benchmarks" / "search_histograms.py", path, str(_SPECTRUM_COUNT)
+    script = ROOT / "benchmarks" / "search_histograms.py"
+    command = sys.executable, "-P", script, path, str(_SPECTRUM_COUNT)  # else coverage.py shadows a library
     seconds, peer_seconds = (
         float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(checkout)}))
         for checkout in (ROOT, release)
