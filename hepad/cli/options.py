@@ -41,7 +41,7 @@ def require_writable_output(output: Path) -> None:
 def skip_numba_extensions() -> None:
     """Keep Numba from importing the packages that extend it, which no kernel uses.
 
-    Numba has no public switch for this. docs/benchmarks.md gives the time that it saves.
+    Numba has no public switch for this. The benchmarks measure the time that it saves.
     """
     from numba.core import entrypoints
 
