@@ -99,7 +99,7 @@ def search_rankings(
         hunt = _add_background(
             replace(excess.hunt, goodness=goodness), binned, members, sideband_model, is_unmasked
         )
-        own_checks = (check_goodness(goodness), *checks, *check_sideband_excess(hunt))
+        window_checks = (check_goodness(goodness), *checks, *check_sideband_excess(hunt))
         index = int(selections.ranking[excess.selection])
         results.append(
             _make_result(
@@ -109,7 +109,7 @@ def search_rankings(
                 index,
                 members,
                 hunt,
-                own_checks,
+                window_checks,
             )
         )
     survey = survey_scan(binned, selections, candidates.hypotheses)

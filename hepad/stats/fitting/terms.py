@@ -9,7 +9,7 @@ Positions and widths are in bins; bin i spans i to i + 1.
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from scipy import special
@@ -32,17 +32,7 @@ Kind = Literal[
 ]
 SIGNALS: tuple[Kind, ...] = ("peak", "tail")
 # A peak beside a dip may be a signal, so it is no alternative to one. It can only replace a step.
-ARTEFACTS: tuple[Kind, ...] = (
-    "step",
-    "kink",
-    "gap",
-    "turn-on",
-    "turn-off",
-    "ramp",
-    "overflow",
-    "underflow",
-    "normalisation",
-)
+ARTEFACTS: tuple[Kind, ...] = tuple(kind for kind in get_args(Kind) if kind not in (*SIGNALS, "peak and dip"))
 
 
 class Prior(NamedTuple):
